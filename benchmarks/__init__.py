@@ -1,0 +1,1 @@
+"""Latency and accuracy, on the device and beside peers."""

@@ -1,0 +1,1 @@
+"""Camera models, gaze maps and their quality, as functions over arrays."""

@@ -1,0 +1,1 @@
+"""Calibration from files and cameras: markers, live sessions, wearers and slippage."""

@@ -1,0 +1,1 @@
+"""Settings, the frame loop and the side process of `gazed run`."""

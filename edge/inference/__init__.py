@@ -1,0 +1,1 @@
+"""One runner contract, with ONNX Runtime and TensorRT behind it."""

@@ -1,0 +1,1 @@
+"""The shipped networks, and the manifest that describes a folder of them."""

@@ -1,0 +1,61 @@
+"""A folder of models: `manifest.json`, and one ONNX file for each role that its method has."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edge.files.atomic import write_atomically
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+EYE_MODELS = Path(__file__).parent / "eye"
+FACE_MODELS = Path(__file__).parent / "face"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    method: str  # decides which tracker runs the networks
+    precision: str
+    sha256: dict[str, str]  # by role; the file is ROLE.onnx
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+
+def network_path(folder: Path, role: str) -> Path:
+    return folder / f"{role}.onnx"
+
+
+def write_manifest(
+    folder: Path, method: str, roles: list[str], precision: str, provenance: dict[str, Any]
+) -> None:
+    sha256 = {role: _digest(network_path(folder, role)) for role in roles}
+    fields = asdict(Manifest(method, precision, sha256, provenance))
+    text = json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2)
+    write_atomically(folder / MANIFEST, text + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Also checks that every network is the one that the manifest lists."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise ValueError(
+            f"{folder} has no {MANIFEST}; name a folder made by `gazed train` or `gazed export`"
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.pop("format_version")
+        manifest = Manifest(**fields) if version == FORMAT_VERSION else None
+        listed = manifest.sha256.items() if manifest else ()
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged ({error}); train or export it again") from error
+    if manifest is None:
+        raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
+    for role, expected in listed:
+        if _digest(network := network_path(folder, role)) != expected:
+            raise ValueError(f"{network} does not match its checksum; train or export it again")
+    return manifest
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

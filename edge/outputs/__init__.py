@@ -1,0 +1,1 @@
+"""Other tools' protocols, served from the side process."""

@@ -1,0 +1,1 @@
+"""A renderer of infrared eyes, and a virtual headset built on it."""

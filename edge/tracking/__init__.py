@@ -1,0 +1,1 @@
+"""Eye and face trackers, eye-movement events, label files and hit metrics."""

@@ -1,0 +1,1 @@
+"""Quantizing and verifying models, and putting them on a headset."""

@@ -1,0 +1,1 @@
+"""Gaze samples, their wire format, and serial and UDP senders and readers."""
