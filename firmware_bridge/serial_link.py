@@ -1,0 +1,159 @@
+"""Serial ports, and a sender that a frame loop can call without ever waiting."""
+
+import errno
+import math
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+import serial
+
+from firmware_bridge import wire
+from firmware_bridge.commands import Command, Reply
+
+DEFAULT_BAUD = 115_200
+BITS_PER_BYTE = 10  # 8N1
+USUAL_BAUDS = (9600, 19_200, 38_400, 57_600, 115_200, 230_400, 460_800, 921_600)
+MAX_QUEUED_BYTES = 3 * wire.SERIAL_SAMPLE_BYTES  # in the driver; more would only be delay
+STALE_S = 0.25
+REOPEN_INTERVAL_S = 0.2
+
+REMEDIES = {
+    errno.ENOENT: "check the cable and the name (ls /dev/serial/by-id)",
+    errno.EACCES: "join its group (sudo usermod -aG dialout $USER) and log in again",
+    errno.EBUSY: "stop the program that holds it",
+}
+
+
+def check_baud(baud: int, rate_hz: float) -> None:
+    needed = math.ceil(wire.SERIAL_SAMPLE_BYTES * BITS_PER_BYTE * rate_hz)
+    if baud < needed:
+        usual = next((usual for usual in USUAL_BAUDS if usual >= needed), needed)
+        raise ValueError(
+            f"{baud} baud is too slow for {rate_hz:g} samples a second, which need {needed}; "
+            f"set the baud rate to {usual} at both ends, or lower the frame rate"
+        )
+
+
+def open_port(device: str, baud: int, timeout_s: float = 0.0) -> serial.Serial:
+    """Opens a port as raw 8N1, and drops what it had received before."""
+    try:
+        return serial.Serial(os.fspath(device), baud, timeout=timeout_s)
+    except Exception as error:  # pyserial also lets termios.error and OverflowError through
+        code = getattr(error, "errno", None) or 0
+        cause = os.strerror(code) if code else f"it is no serial port that takes {baud} baud"
+        remedy = REMEDIES.get(code, "name a port such as /dev/ttyACM0")
+        raise OSError(f"cannot open the serial port {device}: {cause}; {remedy}") from error
+
+
+class SerialSender:
+    """Drops samples that the line cannot take now, and reopens a port that vanishes.
+
+    It writes to the descriptor itself, because pyserial's non-blocking write spins on a full
+    buffer. Call it from one thread.
+    """
+
+    def __init__(self, device: str, baud: int = DEFAULT_BAUD, rate_hz: float = 200.0) -> None:
+        check_baud(baud, rate_hz)
+        self.dropped = 0
+        self._device, self._baud = device, baud
+        self._port: serial.Serial | None = open_port(device, baud)
+        self._decoder = wire.StreamDecoder()
+        self._replies: deque[bytes] = deque(maxlen=16)
+        self._unsent = wire.DELIMITER  # ends whatever the receiver heard before
+        self._last_sent_s = time.monotonic()
+        self._closing = threading.Event()
+        self._reopener: threading.Thread | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._port is not None
+
+    def send(self, packet: bytes) -> None:
+        if not (self._send_replies() and self._offer(wire.frame(packet))):
+            self.dropped += 1
+
+    def reply(self, reply: Reply) -> None:
+        """Replies wait for room on the line, and go ahead of samples."""
+        if len(self._replies) == self._replies.maxlen:
+            self.dropped += 1
+        self._replies.append(wire.frame(wire.encode(reply)))
+        self._send_replies()
+
+    def poll(self) -> list[Command]:
+        """The commands that have arrived since the last call."""
+        if (port := self._port) is None:
+            return []
+        try:
+            data = os.read(port.fileno(), 256)
+        except OSError:  # nothing to read, or a lost port, which the next write notices
+            return []
+        return [message for message in self._decoder.feed(data) if isinstance(message, Command)]
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._reopener:
+            self._reopener.join(STALE_S)
+        if port := self._port:
+            self._port = None
+            _close_promptly(port)
+
+    def _send_replies(self) -> bool:
+        while self._replies and self._offer(self._replies[0]):
+            self._replies.popleft()
+        return not self._replies
+
+    def _offer(self, framed: bytes) -> bool:
+        """Takes the frame only if the one before it has gone out whole."""
+        if (port := self._port) is None:
+            return False
+        try:
+            if self._unsent:
+                self._unsent = _write_some(port, self._unsent)
+            if not self._unsent and port.out_waiting <= MAX_QUEUED_BYTES:
+                rest = _write_some(port, framed)
+                if len(rest) < len(framed):
+                    self._unsent, self._last_sent_s = rest, time.monotonic()
+                    return True
+        except OSError:
+            self._port, self._unsent = None, wire.DELIMITER
+            self._reopener = threading.Thread(target=self._reopen, args=(port,), daemon=True)
+            self._reopener.start()
+            return False
+        if time.monotonic() - self._last_sent_s > STALE_S:
+            _discard_output(port)
+            self._unsent, self._last_sent_s = wire.DELIMITER, time.monotonic()
+        return False
+
+    def _reopen(self, lost: serial.Serial) -> None:
+        """On a thread, because closing and opening a USB port can take long."""
+        _close_promptly(lost)
+        while not self._closing.wait(REOPEN_INTERVAL_S):
+            with suppress(OSError):
+                self._port = open_port(self._device, self._baud)
+                return
+
+
+def _write_some(port: serial.Serial, data: bytes) -> bytes:
+    """Returns what did not fit."""
+    try:
+        return data[os.write(port.fileno(), data) :]
+    except BlockingIOError:
+        return data
+
+
+def _discard_output(port: serial.Serial) -> None:
+    with suppress(Exception):  # termios.error, from a port that has gone
+        port.reset_output_buffer()
+
+
+def _close_promptly(port: serial.Serial) -> None:
+    """The kernel would wait up to 30 seconds for a stuck line to drain."""
+    with suppress(OSError):
+        if port.out_waiting:
+            time.sleep(0.05)
+            _discard_output(port)
+    with suppress(OSError):
+        port.close()
