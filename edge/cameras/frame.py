@@ -17,6 +17,10 @@ class Frame:
     jpeg: bytes | None = None  # the camera's own encoding of `pixels`, if it sent one
 
 
+class CorruptFrame(OSError):
+    """One frame was damaged. Reading may go on."""
+
+
 class Camera(Protocol):
     def read(self, timeout_s: float) -> Frame | None:
         """The next frame, or None if none came in time.

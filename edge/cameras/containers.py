@@ -1,0 +1,48 @@
+"""Tells a video that was cut off from the size that its container declares.
+
+Decoders just stop early, and frame counts mislead: edit lists and variable rates change them.
+"""
+
+from pathlib import Path
+from typing import BinaryIO
+
+_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip")
+_MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+
+
+def declared_size(path: Path) -> int:
+    """In bytes, for MP4, QuickTime, AVI and Matroska; 0 if the file does not say."""
+    with path.open("rb") as file:
+        head = file.read(128)
+        if head.startswith(_MATROSKA):
+            return _matroska_size(head)
+        return _chain_size(file, path.stat().st_size)
+
+
+def _chain_size(file: BinaryIO, real_size: int) -> int:
+    end = 0
+    while end < real_size:
+        file.seek(end)
+        header = file.read(16)
+        if header.startswith(b"RIFF"):
+            size = int.from_bytes(header[4:8], "little")
+            size = 0 if size == 0xFFFF_FFFF else size + 8  # left open by a live writer
+        elif header[4:8] in _MP4_BOXES:
+            size = int.from_bytes(header[:4], "big")
+            size = int.from_bytes(header[8:], "big") if size == 1 else size
+        else:
+            break
+        if size < 8:
+            break
+        end += size
+    return end
+
+
+def _matroska_size(head: bytes) -> int:
+    before, _, rest = head.partition(_SEGMENT)
+    if not rest or not rest[0]:
+        return 0
+    digits = 9 - rest[0].bit_length()
+    unknown = 2 ** (7 * digits) - 1
+    size = int.from_bytes(rest[:digits], "big") & unknown
+    return 0 if size == unknown else len(before) + len(_SEGMENT) + digits + size

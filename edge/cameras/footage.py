@@ -1,0 +1,49 @@
+"""Opens a video, an image, a folder of images or a recording."""
+
+from pathlib import Path
+
+from edge.cameras.shots import Footage, Shot, read_ahead
+from edge.cameras.video import read_video
+from edge.files.images import SUFFIXES, list_images, read_image
+from firmware_bridge.sample import CameraName
+
+__all__ = ["Footage", "Shot", "open_footage", "read_ahead"]
+
+
+def open_footage(path: Path, colour: bool = False, name: CameraName | None = None) -> Footage:
+    """`name` picks the camera of a recording; without it, that is its first eye."""
+    path = Path(path)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist; check the name")
+    if not path.is_dir():
+        is_image = path.suffix.lower() in SUFFIXES
+        return _read_images([path], colour) if is_image else read_video(path, colour)
+
+    from edge.recording.reader import is_recording  # which reads its videos through this package
+
+    if is_recording(path):
+        return _read_recording(path, colour, name)
+    if images := list_images(path):
+        return _read_images(images, colour)
+    raise ValueError(
+        f"{path} is not a recording and holds no images ({', '.join(SUFFIXES)}); "
+        "name a video file, or the folder that the images are in"
+    )
+
+
+def _read_images(paths: list[Path], colour: bool) -> Footage:
+    shots = (Shot(index, read_image(path, colour), path.name) for index, path in enumerate(paths))
+    return Footage(shots, len(paths), stills=True)
+
+
+def _read_recording(folder: Path, colour: bool, name: CameraName | None) -> Footage:
+    from edge.recording.reader import open_recording
+
+    recording = open_recording(folder)
+    name = name or next((eye for eye in recording.cameras if eye != "scene"), "right")
+    count = len(recording.frame_times(name))
+    shots = (
+        Shot(frame.index, frame.pixels, "", (frame.time_ns - recording.start_ns) / 1e9, frame.jpeg)
+        for frame in recording.frames(name, colour)
+    )
+    return Footage(shots, count)

@@ -1,0 +1,89 @@
+"""One camera's section of the settings file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+
+PixelFormat = Literal["mjpeg", "yuyv", "grey", "y10", "y16"]
+Length = Annotated[int, Field(ge=8, le=8000)]
+
+SCHEMES = ("v4l2", "argus", "gst", "picamera", "openiris", "http", "https", "sim")
+_NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None}
+
+
+class CameraSettings(BaseModel):
+    """Whatever is None is left as the device has it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    source: str = Field(min_length=1)
+    width: Length | None = None
+    height: Length | None = None
+    fps: float | None = Field(None, gt=0, le=2000)
+    format: PixelFormat | None = None
+    bit_shift: int | None = Field(None, ge=0, le=8)
+    exposure_us: int | None = Field(None, gt=0, le=1_000_000)
+    gain: float | None = Field(None, ge=0, lt=2**31)
+
+    half: Literal["left", "right"] | None = None
+    crop: tuple[NonNegativeInt, NonNegativeInt, Length, Length] | None = None
+    rotation: Literal[0, 90, 180, 270] = 0
+    flip: Literal["horizontal", "vertical"] | None = None
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _as_text(cls, source: object) -> object:
+        return str(source) if isinstance(source, Path) or type(source) is int else source
+
+    @field_validator("format", "half", "flip", mode="before")
+    @classmethod
+    def _any_letter_case(cls, word: object) -> object:
+        return word.strip().lower() if isinstance(word, str) else word
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "CameraSettings":
+        if (self.width is None) != (self.height is None):
+            raise ValueError("give both width and height, or neither")
+        if self.half and self.crop:
+            raise ValueError("give half or crop, not both; a crop can lie within either half")
+        return self
+
+    @property
+    def kind(self) -> str:
+        """One of SCHEMES, or `file`."""
+        return self._split_source()[0]
+
+    @property
+    def target(self) -> str:
+        """The source without its scheme."""
+        return self._split_source()[1]
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind == "file"
+
+    @property
+    def device(self) -> Path | None:
+        """The node in /dev, whichever link names it."""
+        return Path(self.target).resolve() if self.kind in ("v4l2", "openiris") else None
+
+    @property
+    def capture(self) -> "CameraSettings":
+        """Equal for two eyes that share one camera."""
+        return self.model_copy(update=_NO_VIEW)
+
+    def _split_source(self) -> tuple[str, str]:
+        source = self.source
+        scheme, colon, target = source.partition(":")
+        if colon and scheme.lower() in SCHEMES:
+            return scheme.lower(), target
+        if source.isdecimal() and not os.path.exists(source):
+            return "v4l2", f"/dev/video{source}"
+        names = (source, os.path.realpath(source))  # udev rules give devices links of any name
+        if any(name.startswith(("/dev/video", "/dev/v4l/")) for name in names):
+            return "v4l2", source
+        if any(name.startswith(("/dev/tty", "/dev/serial/", "/dev/pts/")) for name in names):
+            return "openiris", source
+        return "file", os.path.expanduser(source)

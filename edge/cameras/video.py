@@ -1,0 +1,107 @@
+"""Video files, through OpenCV's FFmpeg."""
+
+import os
+from collections.abc import Generator
+from itertools import chain
+from pathlib import Path
+
+import cv2
+
+from edge.cameras.containers import declared_size
+from edge.cameras.shots import Footage, Shot
+from edge.files.images import check_size, decode_jpeg
+
+MAX_CORRUPT_RUN = 1000
+_TEXT_CODECS = (b"ansi", b"bint")  # FFmpeg would draw a text file as a film
+
+
+def read_video(path: Path, colour: bool) -> Footage:
+    size = path.stat().st_size
+    if not path.is_file():
+        raise ValueError(f"{path} is not a file; name a video, a camera or a folder")
+    if size == 0:
+        raise ValueError(f"{path} is empty; record or copy it again")
+    if size < (declared := declared_size(path)):
+        raise ValueError(
+            f"{path} is truncated: it has {size} of {declared} bytes. Copy it again, "
+            "or save what is left with: ffmpeg -i FILE -c copy mended.mkv"
+        )
+    capture = _open_capture(path)
+    count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    shots = _decode(capture, colour, packets=_holds_plain_jpegs(path, capture))
+    if (first := next(shots, None)) is None:
+        raise ValueError(f"{path} has no frame that can be decoded; convert it to H.264 or MJPEG")
+    return Footage((shot for shot in chain([first], shots)), count if count > 0 else None)
+
+
+def _open_capture(path: Path, *options: int) -> cv2.VideoCapture:
+    # Both libraries would print their complaints beside our own message.
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    name = str(path.absolute())  # so that `a:b.mp4` is not taken for a protocol
+    if not name.isprintable():  # OpenCV crashes on names that are not UTF-8
+        raise ValueError(f"{name!r} has a name that OpenCV cannot take; rename it")
+    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
+    if not capture.isOpened() or _codec(capture) in _TEXT_CODECS:
+        raise ValueError(
+            f"{path} is not a video, or is damaged or truncated; "
+            "name a whole video file, a recording or a folder of images"
+        )
+    check_size(*_size(capture), path)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    return capture
+
+
+def _codec(capture: cv2.VideoCapture) -> bytes:
+    return (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").lower()
+
+
+def _size(capture: cv2.VideoCapture) -> tuple[int, int]:
+    return int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+
+
+def _holds_plain_jpegs(path: Path, capture: cv2.VideoCapture) -> bool:
+    """Those decode straight to grey. Other codecs' luma has a range that OpenCV does not tell."""
+    if _codec(capture) != b"mjpg" or capture.get(cv2.CAP_PROP_ORIENTATION_META):
+        return False
+    found, packet = _open_capture(path, cv2.CAP_PROP_FORMAT, -1).read()
+    try:
+        return found and decode_jpeg(packet.tobytes(), colour=False).shape[::-1] == _size(capture)
+    except ValueError:
+        return False
+
+
+def _decode(capture: cv2.VideoCapture, colour: bool, packets: bool) -> Generator[Shot, None, None]:
+    if packets:
+        capture.set(cv2.CAP_PROP_FORMAT, -1)
+    fps, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+    period_s = 1 / fps if fps > 0 else 1 / 30
+    index, failures, last_s = 0, 0, -period_s
+    try:
+        while True:
+            found, data = capture.read()
+            if not found:  # the end, or a corrupt frame: only reading on can tell
+                failures += 1
+                if index + failures >= count or failures > MAX_CORRUPT_RUN:
+                    return
+                continue
+            for _ in range(failures):
+                yield Shot(index, None)
+                index += 1
+            time_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            failures, last_s = 0, time_s if time_s > last_s else last_s + period_s
+            if packets:
+                yield _jpeg_shot(index, data.tobytes(), last_s, colour)
+            else:
+                pixels = data if colour else cv2.cvtColor(data, cv2.COLOR_BGR2GRAY)
+                yield Shot(index, pixels, time_s=last_s)
+            index += 1
+    finally:
+        capture.release()
+
+
+def _jpeg_shot(index: int, jpeg: bytes, time_s: float, colour: bool) -> Shot:
+    try:
+        return Shot(index, decode_jpeg(jpeg, colour), time_s=time_s, jpeg=jpeg)
+    except ValueError:
+        return Shot(index, None, time_s=time_s)

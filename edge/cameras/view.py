@@ -1,0 +1,59 @@
+"""The part of a frame that a tracker sees, turned upright, and the way back from it."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from edge.cameras.settings import CameraSettings
+from firmware_bridge.sample import EyeSample
+
+_ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+class View:
+    """Crops, then rotates clockwise, then flips."""
+
+    def __init__(self, settings: CameraSettings) -> None:
+        self._settings = settings
+        self._whole = settings == settings.capture
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        if self._whole:
+            return pixels
+        left, top, width, height = self._region(pixels.shape)
+        pixels = pixels[top : top + height, left : left + width]
+        if rotation := self._settings.rotation:
+            pixels = cv2.rotate(pixels, _ROTATIONS[rotation])
+        if flip := self._settings.flip:
+            pixels = cv2.flip(pixels, 1 if flip == "horizontal" else 0)
+        return np.ascontiguousarray(pixels)
+
+    def restore(self, eye: EyeSample, delivered_shape: tuple[int, ...]) -> EyeSample:
+        """Moves a pupil found in the view to the frame as the camera delivered it."""
+        if self._whole or eye.x is None or eye.y is None:
+            return eye
+        left, top, width, height = self._region(delivered_shape)
+        rotation, flip = self._settings.rotation, self._settings.flip
+        if rotation % 180:
+            width, height = height, width
+        x = width - 1 - eye.x if flip == "horizontal" else eye.x
+        y = height - 1 - eye.y if flip == "vertical" else eye.y
+        for _ in range(rotation // 90):
+            x, y, width, height = y, width - 1 - x, height, width
+        angle_deg = eye.angle_deg
+        if angle_deg is not None:
+            angle_deg = ((-angle_deg if flip else angle_deg) - rotation) % 180
+        return replace(eye, x=left + x, y=top + y, angle_deg=angle_deg)
+
+    def _region(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+        height, width = shape[:2]
+        if half := self._settings.half:
+            return (0 if half == "left" else width - width // 2), 0, width // 2, height
+        crop = self._settings.crop or (0, 0, width, height)
+        if crop[0] + crop[2] > width or crop[1] + crop[3] > height:
+            raise ValueError(
+                f"crop {list(crop)} reaches outside the {width}×{height} frames of "
+                f"{self._settings.source}; it is [x, y, width, height]"
+            )
+        return crop

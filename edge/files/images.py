@@ -1,0 +1,93 @@
+"""Image files and camera JPEGs as 8-bit grey or BGR pixels."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from PIL import Image, ImageOps
+
+MAX_PIXELS = 64_000_000
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
+_PADDING = re.compile(r": [1-8] extraneous bytes before marker")
+
+# Our own limit is lower, and is an error.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def check_size(width: int, height: int, what: object) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(
+            f"{what} is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels; "
+            "scale it down"
+        )
+
+
+def list_images(folder: Path) -> list[Path]:
+    """In natural order (2 before 10), without hidden and other stray files."""
+    images = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    ]
+    return sorted(images, key=_natural_order)
+
+
+def read_grey(path: Path) -> np.ndarray:
+    return read_image(path, colour=False)
+
+
+def read_image(path: Path, colour: bool) -> np.ndarray:
+    """Upright as a viewer shows it. Alpha is ignored, and deeper pixels are scaled to 8 bits."""
+    with open(path, "rb") as file:
+        try:
+            image: Image.Image = Image.open(file, formats=_FORMATS)
+            if image.width * image.height <= MAX_PIXELS:
+                image.draft("RGB" if colour else "L", None)  # JPEG then skips its colour planes
+                ImageOps.exif_transpose(image, in_place=True)
+                image.load()
+        except Image.DecompressionBombError as error:
+            raise ValueError(f"{path} is far over the limit of size; scale it down") from error
+        except (OSError, ValueError, SyntaxError, EOFError) as error:
+            raise ValueError(
+                f"{path} is empty, truncated or not an image; replace or remove it"
+            ) from error
+    check_size(image.width, image.height, path)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    if image.mode == "P":  # Pillow warns when a palette's transparency is dropped in one step
+        image = image.convert("RGBA")
+    if colour:
+        return np.ascontiguousarray(np.asarray(image.convert("RGB"))[..., ::-1])
+    return np.array(image if image.mode == "L" else image.convert("L"))
+
+
+def decode_jpeg(data: bytes, colour: bool) -> np.ndarray:
+    """Raises ValueError for damage that other decoders paint over with grey or shifted blocks."""
+    height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
+    check_size(width, height, "a JPEG frame")
+    space = "BGR" if colour else "GRAY"
+    try:
+        pixels = simplejpeg.decode_jpeg(data, space, strict=True)
+    except ValueError as error:
+        if not _PADDING.search(str(error)):  # many sound USB cameras pad every frame
+            raise
+        pixels = simplejpeg.decode_jpeg(data, space, strict=False)
+    return pixels if colour else pixels.reshape(height, width)
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path.stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+
+def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
+    """Sensors often leave 10 or 12 bits at the bottom of a 16-bit file."""
+    if pixels.dtype.kind == "f":
+        pixels = np.nan_to_num(pixels)
+        pixels = np.rint(pixels * 255) if pixels.max() <= 1 else pixels
+    brightest = pixels.max()
+    bits = next((bits for bits in (8, 10, 12, 16) if brightest < 2**bits), 31)
+    return np.clip(pixels // 2 ** (bits - 8), 0, 255).astype(np.uint8)
