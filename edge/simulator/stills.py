@@ -1,0 +1,63 @@
+"""Unrelated labelled images, for training, quantizing and benchmarks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.simulator import paint
+from edge.simulator.appearance import Appearance, random_appearance
+from edge.simulator.paint import Ellipse
+from edge.simulator.renderer import Drawing, EyePose, EyeRenderer, Framing
+
+
+class Still(NamedTuple):
+    drawing: Drawing
+    pupil: Ellipse  # where it is, or would be behind the lids
+
+
+def random_eye(
+    rng: np.random.Generator, width: int = 192, height: int = 192, look: Appearance | None = None
+) -> Still:
+    """Any eye, from any angle, at any stage of a blink."""
+    look = look or random_appearance(rng)
+    scale = float(min(width, height) * np.exp(rng.triangular(-2.9, -1.45, -0.75)))
+    roll_deg = rng.normal(0, 12) + 180 * (rng.random() < 0.35)
+    if rng.random() < 0.25:
+        roll_deg = rng.uniform(0, 360)
+
+    # The pupil may lie anywhere in the frame; the lids are placed around it.
+    place = rng.beta(2.2, 2.2, 2) * (width, height)
+    turn = np.clip(rng.normal((0, -0.05), (0.42, 0.24)), -0.95, 0.95)
+    offset = turn * (0.85 * look.lids.half_width, 1.4) + (0, (look.lids.lower - 0.9) / 2)
+    centre = place - Framing(width, height, (0, 0), scale, roll_deg).to_pixels(offset)
+    framing = Framing(width, height, (float(centre[0]), float(centre[1])), scale, float(roll_deg))
+
+    tilt = turn + rng.normal(0, 0.3, 2)  # the camera is off-axis too
+    squash = max(0.3, float(np.cos(min(np.hypot(*tilt), 1.5))))
+    angle_deg = float(np.degrees(np.arctan2(tilt[1], tilt[0])) + 90 + roll_deg)
+    diameter = max(4.0, 2 * scale * rng.triangular(0.13, 0.33, 0.8))
+    minor = diameter * min(1.0, squash * rng.uniform(0.92, 1.1))
+    x, y = place.tolist()
+    pupil = Ellipse(x, y, diameter, minor, (angle_deg + rng.normal(0, 6)) % 180)
+    # The cornea refracts the pupil away from the iris's centre, the more so from the side.
+    x, y = (place + rng.normal(0, 0.04 + 0.12 * (1 - squash), 2) * scale).tolist()
+    iris = Ellipse(x, y, 2 * scale, 2 * scale * squash, angle_deg)
+
+    stage = rng.random()
+    openness = 0.0 if stage < 0.07 else rng.uniform(*((0, 0.7) if stage < 0.36 else (0.7, 1.15)))
+    return Still(EyeRenderer(look).draw(framing, EyePose(pupil, iris, openness), rng), pupil)
+
+
+def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192) -> np.ndarray:
+    """What an eye camera sees when nobody wears it."""
+    shape = (height, width)
+    light = np.full(shape, rng.uniform(0, 1.1), np.float32)
+    for _ in range(rng.integers(4)):
+        light *= np.exp(
+            paint.smooth_noise(rng, shape, 2 ** rng.uniform(0, 7)) * rng.random() ** 2 / 2
+        )
+    for _ in range(rng.integers(14)):
+        centre, size = rng.random(2) * (width, height), width * rng.uniform(0.15, 0.8) ** 2
+        thing = paint.blur(paint.stray_shape(rng, shape, centre, size), rng.uniform(0, 3))
+        paint.blend(light, rng.random(), thing)
+    return paint.expose(light, random_appearance(rng).sensor, rng)
