@@ -19,10 +19,12 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
         is_image = path.suffix.lower() in SUFFIXES
         return _read_images([path], colour) if is_image else read_video(path, colour)
 
-    from edge.recording.reader import is_recording  # which reads its videos through this package
+    from edge.recording.reader import is_recording, open_recording  # these import this package
 
     if is_recording(path):
-        return _read_recording(path, colour, name)
+        recording = open_recording(path)
+        eyes = (camera for camera in recording.cameras if camera != "scene")
+        return recording.footage(name or next(eyes, "right"), colour)
     if images := list_images(path):
         return _read_images(images, colour)
     raise ValueError(
@@ -34,16 +36,3 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
 def _read_images(paths: list[Path], colour: bool) -> Footage:
     shots = (Shot(index, read_image(path, colour), path.name) for index, path in enumerate(paths))
     return Footage(shots, len(paths), stills=True)
-
-
-def _read_recording(folder: Path, colour: bool, name: CameraName | None) -> Footage:
-    from edge.recording.reader import open_recording
-
-    recording = open_recording(folder)
-    name = name or next((eye for eye in recording.cameras if eye != "scene"), "right")
-    count = len(recording.frame_times(name))
-    shots = (
-        Shot(frame.index, frame.pixels, "", (frame.time_ns - recording.start_ns) / 1e9, frame.jpeg)
-        for frame in recording.frames(name, colour)
-    )
-    return Footage(shots, count)

@@ -6,10 +6,11 @@ from edge.cameras.frame import CorruptFrame, Frame
 from edge.cameras.shots import Footage, Shot
 
 STILLS_FPS = 30.0
+MAX_LAG_NS = 100_000_000
 
 
 class Playback:
-    """Never skips: a late reader gets frames at once, with their true times, until it catches up.
+    """A reader that falls behind loses frames, as it would with a camera.
 
     `fps` replaces the file's own times. `start_ns` is when time 0 plays, by default the first read.
     """
@@ -21,24 +22,28 @@ class Playback:
         self._next: Shot | None = None
 
     def read(self, timeout_s: float) -> Frame | None:
-        shot = self._next or next(self._footage.shots, None)
-        if shot is None:
-            raise EOFError
-        offset_ns = round(1e9 * (shot.index / self._fps if self._fps else shot.time_s or 0))
-        now_ns = time.monotonic_ns()
-        if self._start_ns is None:
-            self._start_ns = now_ns - offset_ns
-        due_ns = self._start_ns + offset_ns
-        wait_s = (due_ns - now_ns) / 1e9
-        if wait_s > 0:
-            time.sleep(min(wait_s, timeout_s))
-        if wait_s > timeout_s:
-            self._next = shot
-            return None
-        self._next = None
+        deadline_ns = time.monotonic_ns() + timeout_s * 1e9
+        while True:
+            shot = self._next or next(self._footage.shots, None)
+            if shot is None:
+                raise EOFError
+            self._next, due_ns, now_ns = None, self._due_ns(shot), time.monotonic_ns()
+            if now_ns - due_ns < MAX_LAG_NS or now_ns >= deadline_ns:
+                break
+        if due_ns > now_ns:
+            time.sleep(max(min(due_ns, deadline_ns) - now_ns, 0) / 1e9)
+            if due_ns > deadline_ns:
+                self._next = shot
+                return None
         if shot.pixels is None:
             raise CorruptFrame(f"frame {shot.index} is corrupt")
-        return Frame(shot.pixels, due_ns, time.monotonic_ns(), shot.index, shot.jpeg)
+        return Frame(shot.pixels, due_ns, max(time.monotonic_ns(), due_ns), shot.index, shot.jpeg)
 
     def close(self) -> None:
         self._footage.shots.close()
+
+    def _due_ns(self, shot: Shot) -> int:
+        offset_ns = round(1e9 * (shot.index / self._fps if self._fps else shot.time_s or 0))
+        if self._start_ns is None:
+            self._start_ns = time.monotonic_ns() - offset_ns
+        return self._start_ns + offset_ns

@@ -1,6 +1,7 @@
 """One camera's section of the settings file."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validat
 PixelFormat = Literal["mjpeg", "yuyv", "grey", "y10", "y16"]
 Length = Annotated[int, Field(ge=8, le=8000)]
 
-SCHEMES = ("v4l2", "argus", "gst", "picamera", "openiris", "http", "https", "sim")
+SCHEMES = ("v4l2", "argus", "gst", "picamera", "openiris", "http", "sim")
+_RAW, _LIGHT, _SIZE = ("format", "bit_shift"), ("exposure_us", "gain"), ("width", "height")
+_CANNOT_SET = {
+    "argus": _RAW,
+    "picamera": _RAW,
+    "gst": _RAW + _LIGHT,
+    "openiris": _RAW + _LIGHT + _SIZE,
+    "http": _RAW + _LIGHT + _SIZE,
+}
 _NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None}
 
 
@@ -48,6 +57,16 @@ class CameraSettings(BaseModel):
             raise ValueError("give both width and height, or neither")
         if self.half and self.crop:
             raise ValueError("give half or crop, not both; a crop can lie within either half")
+        kind, target = self._split_source()
+        for key in _CANNOT_SET.get(kind, ()):
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} cannot be set on a {kind}: source; leave it out")
+        if kind in ("argus", "picamera") and not target.isdecimal():
+            raise ValueError(f"give the camera's number, as in {kind}:0")
+        if kind == "gst" and self.width is None:
+            raise ValueError("a gst: source needs width and height in the settings file")
+        if kind == "file" and re.match(r"\w+://", target):
+            raise ValueError("of network streams, only http:// is read directly; use gst:PIPELINE")
         return self
 
     @property

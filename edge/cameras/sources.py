@@ -24,6 +24,26 @@ def open_camera(
             from edge.simulator.camera import open_sim_camera
 
             return open_sim_camera(settings.source, name or "right")
+        case "v4l2":
+            from edge.cameras.v4l2 import V4l2Camera
+
+            return V4l2Camera(settings, colour)
+        case "argus" | "gst":
+            from edge.cameras.gstreamer import GstreamerCamera
+
+            return GstreamerCamera(settings, colour)
+        case "picamera":
+            from edge.cameras.picamera import PiCamera
+
+            return PiCamera(settings, colour)
+        case "openiris":
+            from edge.cameras.openiris import OpenIrisCamera
+
+            return OpenIrisCamera(settings, colour)
+        case "http":
+            from edge.cameras.mjpeg_http import HttpCamera
+
+            return HttpCamera(settings, colour)
         case _:
             from edge.cameras.footage import open_footage
             from edge.cameras.playback import Playback

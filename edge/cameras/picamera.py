@@ -1,0 +1,88 @@
+"""CSI cameras on a Raspberry Pi."""
+
+import time
+from concurrent import futures
+from typing import Any
+
+import numpy as np
+from picamera2 import Picamera2
+
+from edge.cameras.clock import DeviceClock
+from edge.cameras.frame import Frame
+from edge.cameras.settings import CameraSettings
+
+DEFAULT_SIZE = (640, 480)
+
+
+class PiCamera:
+    def __init__(self, settings: CameraSettings, colour: bool) -> None:
+        self._colour = colour
+        self._size = settings.width or DEFAULT_SIZE[0], settings.height or DEFAULT_SIZE[1]
+        self._clock = DeviceClock()
+        self._job: Any = None
+        self._sequence = -1
+        self._stamp_ns: int | None = None
+        self._camera: Any = None
+        try:
+            self._camera = Picamera2(int(settings.target))
+            self._configure(settings)
+            self._camera.start()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, RuntimeError | IndexError):
+                raise OSError(
+                    f"cannot start {settings.source}: {error}; check its ribbon cable, "
+                    "and that no other program uses it"
+                ) from error
+            raise
+
+    def read(self, timeout_s: float) -> Frame | None:
+        # A job that timed out stays queued, so it is waited for again rather than replaced.
+        self._job = self._job or self._camera.capture_request(wait=False)
+        try:
+            request = self._camera.wait(self._job, timeout_s)
+        except futures.TimeoutError:
+            return None
+        self._job, arrival_ns = None, time.monotonic_ns()
+        try:
+            array, metadata = request.make_array("main"), request.get_metadata()
+        finally:
+            request.release()
+
+        stamp_ns = metadata["SensorTimestamp"]
+        elapsed_us = (stamp_ns - (self._stamp_ns or stamp_ns)) / 1000
+        self._sequence += max(round(elapsed_us / metadata["FrameDuration"]), 1)
+        self._stamp_ns = stamp_ns
+        width, height = self._size
+        pixels = np.ascontiguousarray(array[:height, :width])  # of YUV420, the luma plane
+        return Frame(
+            pixels, self._clock.capture_ns(stamp_ns, arrival_ns), arrival_ns, self._sequence
+        )
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.cancel_all_and_flush()
+            self._camera.close()
+
+    def _configure(self, settings: CameraSettings) -> None:
+        camera = self._camera
+        # RGB888 lies in memory as BGR. Unlike video, preview has full-range luma and no 30 Hz cap.
+        main = {"format": "RGB888" if self._colour else "YUV420", "size": self._size}
+        camera.configure(camera.create_preview_configuration(main, buffer_count=6))
+        self._size = camera.camera_configuration()["main"]["size"]
+
+        controls: dict[str, Any] = {}
+        if settings.fps:
+            duration_us = round(1e6 / settings.fps)
+            shortest_us = camera.camera_controls["FrameDurationLimits"][0]
+            if duration_us < 0.95 * shortest_us:
+                raise ValueError(
+                    f"{settings.source} reaches only {1e6 / shortest_us:.0f} Hz at this size; "
+                    "lower fps, or pick a mode from rpicam-hello --list-cameras"
+                )
+            controls["FrameDurationLimits"] = (duration_us, duration_us)
+        if settings.exposure_us:
+            controls["ExposureTime"] = settings.exposure_us
+        if settings.gain:
+            controls["AnalogueGain"] = settings.gain
+        camera.set_controls(controls)
