@@ -1,0 +1,91 @@
+"""The three ZeroMQ sockets of Pupil Core's Network API."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import zmq
+
+from edge.outputs.settings import PupilApiSettings
+
+MAX_MESSAGE_BYTES = 2**16
+MAX_MESSAGES_PER_S = 1000  # faster clients wait, so that a flood cannot starve the recorder
+BURST_S = 0.2
+QUEUED_PER_SUBSCRIBER = 4000  # one that falls further behind loses messages; no other does
+_QUEUED_PER_SENDER = 16
+_HANG_UP_BYTES = 2**20
+
+log = logging.getLogger(__name__)
+
+
+class PupilSockets:
+    """Requests, and what clients publish, go to `answer` on a thread of its own."""
+
+    def __init__(self, settings: PupilApiSettings, answer: Callable[[list[bytes]], str]) -> None:
+        self._answer = answer
+        self._context = zmq.Context()
+        self._context.setsockopt(zmq.LINGER, 0)
+        self._context.setsockopt(zmq.MAXMSGSIZE, _HANG_UP_BYTES)
+        self._context.setsockopt(zmq.RCVHWM, _QUEUED_PER_SENDER)
+        self._context.setsockopt(zmq.SNDHWM, QUEUED_PER_SUBSCRIBER)
+        try:
+            host = settings.host if ":" in settings.host else socket.gethostbyname(settings.host)
+            self._requests, self.port = self._bind(zmq.REP, host, settings.port)
+            self._incoming, self.pub_port = self._bind(zmq.SUB, host, 0)
+            self._outgoing, self.sub_port = self._bind(zmq.PUB, host, 0)
+        except (zmq.ZMQError, OSError) as error:
+            self._context.destroy()
+            raise OSError(
+                f"the Pupil API cannot listen on {settings.host}:{settings.port} "
+                f"({error.strerror}); stop what uses it, or choose another port or host"
+            ) from error
+        self._incoming.subscribe(b"")
+        self._outgoing_lock = threading.Lock()
+
+    def start(self) -> None:
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def publish(self, frames: list[bytes]) -> None:
+        """From any thread. Never waits for a subscriber."""
+        with self._outgoing_lock:
+            if not self._outgoing.closed:
+                self._outgoing.send_multipart(frames)
+
+    def close(self) -> None:
+        with self._outgoing_lock:
+            self._outgoing.close(linger=100)  # the last notifications still go out
+        self._context.term()  # wakes the thread, and waits until it has closed its sockets
+
+    def _bind(self, kind: int, host: str, port: int) -> tuple[zmq.Socket, int]:
+        bound = self._context.socket(kind)
+        bound.ipv6 = ":" in host
+        bound.bind(f"tcp://{f'[{host}]' if ':' in host else host}:{port or '*'}")
+        return bound, int(bound.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+
+    def _serve(self) -> None:
+        poller = zmq.Poller()
+        poller.register(self._requests, zmq.POLLIN)
+        poller.register(self._incoming, zmq.POLLIN)
+        due = 0.0
+        with self._requests, self._incoming, suppress(zmq.ContextTerminated):
+            while True:
+                for ready, _ in poller.poll():
+                    with suppress(zmq.Again):  # a request without an envelope is dropped unseen
+                        reply = self._reply_to(ready.recv_multipart(zmq.NOBLOCK))
+                        if ready is self._requests:
+                            ready.send(reply.encode(errors="replace"))
+                    due = max(due, time.monotonic() - BURST_S) + 1 / MAX_MESSAGES_PER_S
+                if (early_s := due - time.monotonic()) > 0:
+                    time.sleep(early_s)
+
+    def _reply_to(self, frames: list[bytes]) -> str:
+        if sum(len(frame) + 64 for frame in frames) > MAX_MESSAGE_BYTES:  # empty frames count too
+            return f"Message too large; the limit is {MAX_MESSAGE_BYTES} bytes."
+        try:
+            return self._answer(frames)
+        except Exception as error:  # a client with no reply would wait for ever
+            log.exception("a Pupil API request failed")
+            return f"Failed: {error}"

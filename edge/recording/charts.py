@@ -1,0 +1,99 @@
+"""The report's pictures, as HTML that needs no other file. Their size is bounded."""
+
+import base64
+from collections.abc import Sequence
+from html import escape
+
+import cv2
+import numpy as np
+
+MAX_BINS = 10_000
+_WIDTH, _HEIGHT = 100_000, 1000  # SVG units; the page stretches them
+_HEAT_WIDTH_PX = 640
+
+
+def trace(title: str, times_s: np.ndarray, end_s: float, lines: dict[str, np.ndarray]) -> str:
+    """Each bin of time shows its extremes, so that no spike is lost in a long recording."""
+    lines = {name: values for name, values in lines.items() if np.isfinite(values).any()}
+    if not lines:
+        return ""
+    ranges = [np.nanquantile(values, [0.002, 0.998]) for values in lines.values()]
+    low, high = np.floor(np.min(ranges) - 1), np.ceil(np.max(ranges) + 1)
+    paths = [_path(times_s / end_s, (high - values) / (high - low)) for values in lines.values()]
+    legend = "".join(f'<i class="line{n}">{name}</i>' for n, name in enumerate(lines))
+    shapes = "".join(f'<path class="line{n}" d="{path}"/>' for n, path in enumerate(paths))
+    return _lane(f"{title}, {low:g} to {high:g} px {legend}", "trace", shapes)
+
+
+def spans(title: str, kind: str, spans_s: list[tuple[float, float]], end_s: float) -> str:
+    edges = np.rint(np.reshape(spans_s, (-1, 2)) / end_s * _WIDTH).clip(0, _WIDTH).astype(int)
+    path = "".join(f"M{left} 0H{right}V{_HEIGHT}H{left}z" for left, right in edges)
+    return _lane(title, f"spans {kind}", f'<path d="{path}"/>') if path else ""
+
+
+def _lane(caption: str, kind: str, shapes: str) -> str:
+    return (
+        f'<p><span>{caption}</span></p><svg class="{kind}" viewBox="0 0 {_WIDTH} {_HEIGHT}" '
+        f'preserveAspectRatio="none">{shapes}</svg>'
+    )
+
+
+def _path(across: np.ndarray, down: np.ndarray) -> str:
+    bins = (across * MAX_BINS).astype(int)
+    starts = np.flatnonzero(np.diff(bins, prepend=bins[0] - 1))
+    down = down.clip(0, 1) * _HEIGHT
+    tops, bottoms = np.fmin.reduceat(down, starts), np.fmax.reduceat(down, starts)
+    xs = across[starts] * _WIDTH
+    longest_step = 5 * np.median(np.diff(xs)) if len(xs) > 1 else 0
+    commands, last_x = [], -np.inf
+    for x, top, bottom in zip(xs.tolist(), tops.tolist(), bottoms.tolist(), strict=True):
+        if np.isnan(top):
+            last_x = -np.inf
+            continue
+        commands.append(
+            f"{'L' if x - last_x <= longest_step else 'M'}{x:.0f} {top:.0f}V{bottom:.0f}"
+        )
+        last_x = x
+    return "".join(commands)
+
+
+def heat_map(gaze_px: np.ndarray, scene_size: tuple[int, int] | None) -> str:
+    gaze_px = gaze_px[np.isfinite(gaze_px).all(axis=1)]
+    if not len(gaze_px) or not scene_size:
+        return "<p>There is no gaze to map.</p>"
+    width, height = scene_size
+    shape = np.ceil(np.array([height, width]) * _HEAT_WIDTH_PX / max(scene_size)).astype(int)
+    edges = (-0.5, height - 0.5), (-0.5, width - 0.5)
+    counts, *_ = np.histogram2d(gaze_px[:, 1], gaze_px[:, 0], shape.tolist(), edges)
+    density = cv2.GaussianBlur(counts, (0, 0), _HEAT_WIDTH_PX / 100)
+    levels = np.rint(255 * np.sqrt(density / (density.max() or 1))).astype(np.uint8)
+    png = cv2.imencode(".png", cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO))[1].tobytes()
+    return (
+        f'<img alt="Heat map of gaze" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+        f"<p>The {width}×{height} scene image, which moves with the head. Brighter is longer. "
+        f"{1 - counts.sum() / len(gaze_px):.1%} of gaze lies outside it.</p>"
+    )
+
+
+def histogram(title: str, durations_ms: list[float], step_ms: int) -> str:
+    if not durations_ms:
+        return ""
+    counts = np.bincount(
+        np.minimum(np.array(durations_ms) // step_ms, 19).astype(int), minlength=20
+    )
+    bars = "".join(
+        f'<b style="height:{count / counts.max():.0%}" title="from {n * step_ms} ms: {count}"></b>'
+        for n, count in enumerate(counts)
+    )
+    return (
+        f'<h3>{title}</h3><div class="bars">{bars}</div><p class="ends"><span>0</span>'
+        f"<span>{10 * step_ms}</span><span>{19 * step_ms}+ ms</span></p>"
+    )
+
+
+def table(rows: Sequence[tuple[str, ...]], header: tuple[str, ...] = ()) -> str:
+    def row(cells: tuple[str, ...], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    head = row(header, "th") if header else ""
+    return f"<table>{head}{''.join(row(cells, 'td') for cells in rows)}</table>"

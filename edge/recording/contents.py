@@ -1,0 +1,95 @@
+"""What every kind of recording folder offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from calibration.lens import Lens
+from calibration.model import Calibration
+from edge.cameras.shots import Footage, Shot
+from edge.daemon.services import Notice
+from firmware_bridge.sample import CameraName, GazeSample
+
+TYPICAL_FOV_DEG = 80
+
+
+class Recording(ABC):
+    """Times in nanoseconds are on the recording's own clock, which all its cameras share."""
+
+    folder: Path
+    cameras: tuple[CameraName, ...]  # those with video
+    start_ns: int
+    info: dict[str, Any]
+
+    @abstractmethod
+    def samples(self) -> Iterator[GazeSample]: ...
+
+    @abstractmethod
+    def notices(self) -> Iterator[Notice]: ...
+
+    @abstractmethod
+    def frame_times(self, camera: CameraName) -> np.ndarray:
+        """One int64 for each frame; empty for a camera that was not recorded."""
+
+    @abstractmethod
+    def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]: ...
+
+    @property
+    @abstractmethod
+    def start_unix_ns(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def lens(self) -> Lens | None:
+        """The scene camera's, if it is known or was assumed."""
+
+    @property
+    @abstractmethod
+    def lens_known(self) -> bool:
+        """Whether angles can be trusted."""
+
+    def calibration_at(self, time_s: float) -> Calibration | None:
+        return None
+
+    def footage(self, camera: CameraName, colour: bool = False) -> Footage:
+        if camera not in self.cameras:
+            present = ", ".join(self.cameras) or "none"
+            raise ValueError(f"{self.folder} has no {camera} video; its cameras are: {present}")
+        return Footage(self._shots(camera, colour), len(self.frame_times(camera)))
+
+    def samples_with_progress(self) -> Iterable[GazeSample]:
+        """There is about one sample for each frame of the first eye."""
+        eyes = [camera for camera in self.cameras if camera != "scene"]
+        expected = len(self.frame_times(eyes[0])) if eyes else None
+        return tqdm(self.samples(), "Samples", expected, unit="sample", disable=None)
+
+    def annotations(self) -> Iterator[Notice]:
+        return (notice for notice in self.notices() if notice.subject == "annotation")
+
+    def seconds(self, time_ns: int) -> float:
+        return (time_ns - self.start_ns) / 1e9
+
+    def first_picture(self, camera: CameraName) -> np.ndarray | None:
+        if camera not in self.cameras:
+            return None
+        with self.footage(camera, colour=True) as shots:
+            return next((shot.pixels for shot in shots if shot.pixels is not None), None)
+
+    @cached_property
+    def scene_size(self) -> tuple[int, int] | None:
+        """Width and height of the image that gaze positions refer to."""
+        if (picture := self.first_picture("scene")) is not None:
+            return picture.shape[1], picture.shape[0]
+        return self.lens.resolution if self.lens else None
+
+    @cached_property
+    def scene_lens(self) -> Lens | None:
+        """The lens, or else a typical one: good enough to tell fixations from saccades."""
+        if self.lens or not self.scene_size:
+            return self.lens
+        return Lens.from_fov(self.scene_size, TYPICAL_FOV_DEG)

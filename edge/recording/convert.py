@@ -1,0 +1,116 @@
+"""`gazed convert`: a recording as tables and as a video with the gaze drawn in."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+import numpy as np
+
+from edge.files.atomic import replacing
+from edge.files.tables import as_text
+from edge.recording import layout
+from edge.recording.contents import Recording
+from edge.recording.overlay import write_gaze_video
+from edge.recording.pupil_terms import gaze_eye_ids, norm_from_px
+from edge.recording.reader import open_recording
+from edge.tracking.events import Event, find_events
+from firmware_bridge.sample import GazeSample
+
+GAZE, PUPIL_GAZE = "gaze.csv", "gaze_positions.csv"
+EVENTS, ANNOTATIONS, VIDEO = "events.csv", "annotations.csv", "scene_gaze.mp4"
+_EVENT_FIELDS = ("x", "y", "dispersion_deg", "amplitude_deg", "peak_deg_s", "confidence")
+_PUPIL_2D = ("gaze_timestamp", "world_index", "confidence", "norm_pos_x", "norm_pos_y", "base_data")
+_PUPIL_VECTORS = "gaze_point_3d", "eye_center0_3d", "gaze_normal0", "eye_center1_3d", "gaze_normal1"
+_PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "xyz")
+
+
+@click.command(epilog="Example: gazed convert recordings/walk --out walk-tables")
+@click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the files. None is overwritten.",
+)
+@click.option("--no-video", is_flag=True, help="Write only the tables, which is much quicker.")
+def convert(folder: Path, out: Path, no_video: bool) -> None:
+    """Turn a gazed or Pupil Core recording into CSV files and a scene video with gaze."""
+    recording = open_recording(folder)
+    with_video = not no_video and "scene" in recording.cameras
+    names = [GAZE, PUPIL_GAZE, EVENTS, ANNOTATIONS, *([VIDEO] if with_video else [])]
+    if taken := [name for name in names if (out / name).exists()]:
+        raise FileExistsError(f"{out} already has {taken[0]}; name another folder, or remove it")
+    with ExitStack() as stack:  # all appear or none does, so a failed run can simply be repeated
+        scratch = {name: stack.enter_context(replacing(out / name)) for name in names}
+        with _new_table(scratch[GAZE]) as ours, _new_table(scratch[PUPIL_GAZE]) as pupils:
+            samples = recording.samples_with_progress()
+            samples = _writing_pupil_rows(
+                _writing_rows(samples, recording, ours), recording, pupils
+            )
+            events = find_events(samples, recording.scene_lens, recording.lens_known)
+        _write_table(scratch[EVENTS], _event_rows(events, recording))
+        _write_table(scratch[ANNOTATIONS], _annotation_rows(recording))
+        if with_video:
+            write_gaze_video(recording, scratch[VIDEO])
+    click.echo(f"Wrote {', '.join(names)} to {out}")
+    if not no_video and not with_video:
+        click.echo("The recording has no scene video to draw on.")
+
+
+def _writing_rows(
+    samples: Iterable[GazeSample], recording: Recording, file: TextIO
+) -> Iterator[GazeSample]:
+    file.write(layout.line_from_cells(("time_s", "unix_s", "valid", *layout.SAMPLE_COLUMNS)))
+    start_unix_s = recording.start_unix_ns / 1e9
+    for sample in samples:
+        time_s = recording.seconds(sample.capture_ns)
+        file.write(f"{time_s:.6f},{start_unix_s + time_s:.6f},{sample.valid:d},")
+        file.write(layout.line_from_sample(sample))
+        yield sample
+
+
+def _writing_pupil_rows(
+    samples: Iterable[GazeSample], recording: Recording, file: TextIO
+) -> Iterator[GazeSample]:
+    file.write(layout.line_from_cells(_PUPIL_2D + _PUPIL_3D))
+    scene_ns, size = np.maximum.accumulate(recording.frame_times("scene")), recording.scene_size
+    between_frames_ns = scene_ns[:-1] + np.diff(scene_ns) // 2
+    for sample in samples:
+        if size and sample.gaze_x is not None and sample.gaze_y is not None:
+            timestamp = f"{sample.capture_ns / 1e9:.6f}"
+            nearest = between_frames_ns.searchsorted(sample.capture_ns) if len(scene_ns) else ""
+            x, y = norm_from_px(sample.gaze_x, sample.gaze_y, size)
+            base_data = " ".join(f"{timestamp}-{id_}" for id_ in gaze_eye_ids(sample))
+            file.write(f"{timestamp},{nearest},{sample.confidence:.4f},{x:.8f},{y:.8f},{base_data}")
+            file.write("," * len(_PUPIL_3D) + "\n")
+        yield sample
+
+
+def _event_rows(events: list[Event], recording: Recording) -> Iterator[Iterable[Any]]:
+    yield "kind", "time_s", "duration_ms", *_EVENT_FIELDS
+    for event in events:
+        values = [event.duration_ns / 1e6, *(getattr(event, name) for name in _EVENT_FIELDS)]
+        cells = ("" if value is None else f"{value:.3f}" for value in values)
+        yield event.kind, f"{recording.seconds(event.onset_ns):.6f}", *cells
+
+
+def _annotation_rows(recording: Recording) -> Iterator[Iterable[Any]]:
+    yield "time_s", "duration_s", "label", "details"
+    for notice in recording.annotations():
+        details = dict(notice.details)
+        label, duration_s = str(details.pop("label", "")), str(details.pop("duration_s", 0.0))
+        rest = json.dumps(details, ensure_ascii=False) if details else ""
+        yield f"{recording.seconds(notice.time_ns):.6f}", as_text(duration_s), as_text(label), rest
+
+
+def _new_table(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", errors="replace", newline="")
+
+
+def _write_table(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with _new_table(path) as file:
+        csv.writer(file).writerows(rows)

@@ -1,0 +1,135 @@
+"""Reads gazed's own recordings, whether or not they were closed."""
+
+import json
+import logging
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from operator import itemgetter
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from calibration.lens import Lens
+from calibration.model import Calibration
+from edge.cameras.shots import Shot
+from edge.daemon.services import Notice
+from edge.files.images import decode_jpeg
+from edge.recording import layout
+from edge.recording.contents import Recording
+from firmware_bridge.sample import CameraName, GazeSample
+
+MAX_LINE_BYTES = 2**22
+MAX_JPEG_BYTES = 2**26
+
+Record = TypeVar("Record")
+log = logging.getLogger(__name__)
+
+
+class NativeRecording(Recording):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._damaged: set[str] = set()
+        path = folder / layout.INFO
+        try:
+            with path.open("rb") as file:
+                self.info = json.loads(file.read(MAX_LINE_BYTES))
+            version = self.info["format_version"]
+            if version == layout.FORMAT_VERSION:
+                asked_ns = layout.checked_ns(self.info["start_ns"])
+                self._unix_offset_ns = layout.checked_ns(self.info["start_unix_ns"]) - asked_ns
+        except layout.MALFORMED as error:
+            raise ValueError(f"{path} is damaged ({error}); copy the recording again") from error
+        if version != layout.FORMAT_VERSION:
+            raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
+        frames = {name: next(self._entries(name), None) for name in layout.CAMERAS}
+        self.cameras = tuple(name for name in frames if frames[name])
+        firsts = (*frames.values(), next(self.samples(), None))
+        self.start_ns = min((first.capture_ns for first in firsts if first), default=asked_ns)
+
+    @cached_property
+    def start_unix_ns(self) -> int:
+        """By the system clock as it was last set, which is the likeliest to be right."""
+        offset_ns = self._unix_offset_ns
+        for notice in self.notices():
+            if notice.subject == layout.CLOCK_SET:
+                with suppress(*layout.MALFORMED):
+                    offset_ns = layout.checked_ns(notice.details["unix_ns"]) - notice.time_ns
+        return self.start_ns + offset_ns
+
+    def samples(self) -> Iterator[GazeSample]:
+        return self._records(layout.SAMPLES, layout.sample_from_line, header=True)
+
+    def notices(self) -> Iterator[Notice]:
+        return self._records(layout.NOTICES, layout.notice_from_line, header=False)
+
+    def frame_times(self, camera: CameraName) -> np.ndarray:
+        return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
+
+    def calibration_at(self, time_s: float) -> Calibration | None:
+        later = bisect_right(self._calibrations, time_s, key=itemgetter(0))
+        return self._calibrations[max(later - 1, 0)][1] if self._calibrations else None
+
+    @property
+    def lens(self) -> Lens | None:
+        calibration = self.calibration_at(0)
+        return calibration.lens if calibration else None
+
+    @property
+    def lens_known(self) -> bool:
+        calibration = self.calibration_at(0)
+        return calibration is not None and calibration.lens_known
+
+    @cached_property
+    def _calibrations(self) -> list[tuple[float, Calibration | None]]:
+        changes = []
+        for notice in self.notices():
+            if notice.subject == layout.CALIBRATION_CHANGED:
+                stored = notice.details.get("calibration")
+                try:
+                    calibration = Calibration.model_validate(stored) if stored else None
+                except ValueError as error:
+                    raise ValueError(
+                        f"{self.folder} holds a calibration that is damaged or too new; "
+                        "upgrade gazed, or copy the recording again"
+                    ) from error
+                changes.append((self.seconds(notice.time_ns), calibration))
+        return changes
+
+    def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:
+        with (self.folder / layout.video_name(camera)).open("rb") as video:
+            for index, entry in enumerate(self._entries(camera)):
+                video.seek(entry.offset)
+                jpeg, time_s = video.read(entry.size), self.seconds(entry.capture_ns)
+                try:
+                    yield Shot(index, decode_jpeg(jpeg, colour), time_s=time_s, jpeg=jpeg)
+                except ValueError:
+                    yield Shot(index, None, time_s=time_s)
+
+    def _entries(self, camera: CameraName) -> Iterator[layout.IndexEntry]:
+        """After a crash the index may be ahead of the video."""
+        video = self.folder / layout.video_name(camera)
+        stored = video.stat().st_size if video.is_file() else 0
+        for entry in self._records(layout.index_name(camera), layout.entry_from_line, header=True):
+            if 0 < entry.size <= MAX_JPEG_BYTES and 0 <= entry.offset <= stored - entry.size:
+                yield entry
+
+    def _records(self, name: str, parse: Callable[[str], Record], header: bool) -> Iterator[Record]:
+        path = self.folder / name
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            lines = iter(partial(file.readline, MAX_LINE_BYTES), b"")
+            if header:
+                next(lines, None)
+            for number, line in enumerate(lines, start=1 + header):
+                if not line.endswith(b"\n") or line.isspace():
+                    continue
+                try:
+                    yield parse(line.decode("utf-8-sig"))
+                except layout.MALFORMED:
+                    if name not in self._damaged:
+                        log.warning("%s is damaged at line %d; skipping bad lines", path, number)
+                    self._damaged.add(name)

@@ -1,0 +1,150 @@
+"""The service that records frames, samples and notices."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from calibration.model import Calibration
+from edge import __version__
+from edge.cameras.frame import Frame
+from edge.daemon.services import Notice, Service
+from edge.recording import layout
+from edge.recording.spool import Job, Spool
+from edge.recording.writer import RecordingWriter
+from firmware_bridge.sample import CameraName, GazeSample
+
+MAX_NAME_BYTES = 200
+CLOCK_STEP_NS = 100_000_000
+# Events are found again from the samples, and calibrations are stored as they take effect.
+_NOT_STORED = ("event.", "recording.", layout.CALIBRATION_CHANGED)
+
+log = logging.getLogger(__name__)
+
+
+class Recorder(Service):
+    def __init__(
+        self,
+        folder: Path,
+        announce: Callable[[Notice], None],
+        calibration: Callable[[], Calibration | None],
+        about: dict[str, Any],
+    ) -> None:
+        """`about` is stored with every recording: the settings and the model's identity."""
+        self._folder = folder.absolute()
+        self._announce = announce
+        self._calibration = calibration
+        self._about = {"gazed_version": __version__, **about}
+        self._lock = threading.Lock()
+        self._spools: list[Spool] = []  # the last is the current one; others may still be writing
+        self._path: Path | None = None
+        self._start_ns = self._unix_offset_ns = 0
+        self._stored_calibration: Calibration | None = None
+
+    @property
+    def active(self) -> bool:
+        return any(spool.accepting for spool in self._spools)
+
+    def start(self, name: str | None = None) -> Path:
+        with self._lock:
+            if self.active:
+                raise ValueError(f"already recording to {self._path}; stop that first")
+            self._path = path = _new_folder(
+                self._folder, name or time.strftime("%Y-%m-%d_%H-%M-%S")
+            )
+            self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
+            self._stored_calibration = None
+            details = {"path": str(path), "name": path.name}
+            self._announce(Notice("recording.started", self._start_ns, details))
+            start_unix_ns = self._start_ns + self._unix_offset_ns
+            open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, self._about)
+            unfinished = [spool for spool in self._spools if spool.writing]
+            self._spools = [*unfinished, Spool(open_writer, partial(self._ended, path))]
+        log.info("recording to %s", path)
+        return path
+
+    def stop(self) -> None:
+        if not self.active:
+            raise ValueError("nothing is being recorded; start a recording first")
+        self._spools[-1].end()
+
+    def status(self) -> dict[str, Any]:
+        active = self.active
+        return {
+            "active": active,
+            "path": str(self._path) if self._path else None,
+            "seconds": (time.monotonic_ns() - self._start_ns) / 1e9 if active else 0.0,
+            "error": self._spools[-1].error if self._spools else None,
+        }
+
+    def wants_frames(self, camera: CameraName) -> bool:
+        return self.active
+
+    def on_frame(self, camera: CameraName, frame: Frame) -> None:
+        # The job must not keep the decoded pixels of a JPEG alive.
+        image = frame.pixels if frame.jpeg is None else frame.jpeg
+        times = frame.capture_ns, frame.sequence
+        self._put(lambda writer: writer.add_frame(camera, image, *times), memoryview(image).nbytes)
+
+    def on_sample(self, sample: GazeSample) -> None:
+        if not self.active:
+            return
+        if (calibration := self._calibration()) is not self._stored_calibration:
+            self._stored_calibration = calibration
+            self._put(lambda writer: writer.add_calibration(calibration, sample.capture_ns))
+        self._note_clock_step(sample.capture_ns)
+        self._put(lambda writer: writer.add_sample(sample))
+
+    def on_notice(self, notice: Notice) -> None:
+        if not notice.subject.startswith(_NOT_STORED):
+            self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
+
+    def close(self) -> None:
+        for spool in self._spools:
+            spool.end()
+            spool.wait()
+
+    def _put(self, job: Job, size: int = 0) -> None:
+        if self._spools:
+            self._spools[-1].put(job, size)
+
+    def _note_clock_step(self, time_ns: int) -> None:
+        """A headset with no clock battery learns the date only once it reaches a network."""
+        offset_ns = _unix_offset_ns()
+        if abs(offset_ns - self._unix_offset_ns) > CLOCK_STEP_NS:
+            self._unix_offset_ns = offset_ns
+            self.on_notice(Notice(layout.CLOCK_SET, time_ns, {"unix_ns": time_ns + offset_ns}))
+
+    def _ended(self, path: Path, error: str | None) -> None:
+        if error:
+            log.error("recording to %s stopped: %s", path, error)
+        details = {"path": str(path), "error": error}
+        self._announce(Notice("recording.stopped", time.monotonic_ns(), details))
+
+
+def _unix_offset_ns() -> int:
+    """A pause between the two readings only ever lowers the result, so the higher one is better."""
+    return max(time.time_ns() - time.monotonic_ns() for _ in range(2))
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    plain = name.isprintable() and not name.startswith(".") and not {"/", "\\"} & set(name)
+    if not plain or len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(
+            f"{name[:40]!r} cannot name a recording; use up to {MAX_NAME_BYTES} printable "
+            "characters, with no slash and no leading dot"
+        )
+    if parent.exists() and not parent.is_dir():
+        raise NotADirectoryError(f"{parent} is a file; name a folder for the recordings")
+    parent.mkdir(parents=True, exist_ok=True)
+    numbers, path = count(2), parent / name
+    while True:
+        with suppress(FileExistsError):
+            path.mkdir(mode=0o750)  # the pictures are personal data
+            return path
+        path = parent / f"{name}-{next(numbers):03}"

@@ -1,0 +1,102 @@
+"""`gazed report`: a recording as one HTML page that needs no network and shows no camera image."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from html import escape
+from pathlib import Path
+from string import Template
+
+import click
+
+from edge.files.atomic import write_atomically
+from edge.recording import charts
+from edge.recording.reader import open_recording
+from edge.recording.summary import Summary
+from edge.tracking.events import Event
+
+MAX_LISTED = 500
+_PAGE = Path(__file__).with_name("report.html")
+
+
+@click.command(epilog="Example: gazed report recordings/walk --out walk.html")
+@click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The HTML file.")
+def report(folder: Path, out: Path) -> None:
+    """Summarise a gazed or Pupil Core recording: traces, heat map, events and data quality."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{out} is not the name of a web page; end it with .html")
+    write_atomically(out, page(Summary(open_recording(folder))).encode(errors="replace"))
+    click.echo(f"Wrote {out}")
+
+
+def page(summary: Summary) -> str:
+    recording = summary.recording
+    started = datetime.fromtimestamp(recording.start_unix_ns / 1e9, timezone.utc)
+    minutes, seconds = divmod(round(summary.duration_s, 1), 60)
+    end_s = float(summary.times_s.max(initial=0.001))
+    fixations, blinks = summary.events_of("fixation"), summary.events_of("blink")
+    return Template(_PAGE.read_text("utf-8")).substitute(
+        name=escape(recording.folder.resolve().name),
+        when=f"{started:%Y-%m-%d %H:%M:%S} UTC, {minutes:.0f} min {seconds:.1f} s",
+        quality=charts.table([*summary.quality().items()]),
+        events=charts.table([*summary.event_counts().items()]),
+        cameras=charts.table([*summary.cameras().items()]),
+        end_s=end_s,
+        lanes=_lanes(summary, end_s),
+        heat_map=charts.heat_map(summary.gaze_px, recording.scene_size),
+        histograms=charts.histogram("Fixation durations", _durations_ms(fixations), 50)
+        + charts.histogram("Blink durations", _durations_ms(blinks), 25),
+        lists=_lists(summary),
+        info=escape(json.dumps(recording.info, indent=2, ensure_ascii=False)),
+    )
+
+
+def _durations_ms(events: list[Event]) -> list[float]:
+    return [event.duration_ns / 1e6 for event in events]
+
+
+def _lanes(summary: Summary, end_s: float) -> str:
+    seconds, times_s = summary.recording.seconds, summary.times_s
+
+    def spans(title: str, *kinds: str) -> str:
+        events = summary.events_of(*kinds)
+        spans_s = [(seconds(e.onset_ns), seconds(e.onset_ns + e.duration_ns)) for e in events]
+        return charts.spans(title, kinds[0], spans_s, end_s)
+
+    (x, y), (left, right) = summary.gaze_px.T, summary.pupils_px.T
+    marks = [(seconds(note.time_ns),) * 2 for note in summary.recording.annotations()]
+    return (
+        charts.trace("Gaze x", times_s, end_s, {"": x})
+        + charts.trace("Gaze y", times_s, end_s, {"": y})
+        + charts.trace("Pupil diameter", times_s, end_s, {"left": left, "right": right})
+        + spans("Fixations", "fixation")
+        + spans("Blinks and closures", "blink", "closure")
+        + charts.spans("Annotations", "annotation", marks, end_s)
+    )
+
+
+def _lists(summary: Summary) -> str:
+    def time(time_ns: int) -> str:
+        return f"{summary.recording.seconds(time_ns):.3f}"
+
+    def timing(event: Event) -> tuple[str, str]:
+        return time(event.onset_ns), f"{event.duration_ns / 1e6:.0f}"
+
+    notes = [
+        (time(n.time_ns), str(n.details.get("label"))) for n in summary.recording.annotations()
+    ]
+    blinks = [(*timing(e), e.kind) for e in summary.events_of("blink", "closure")]
+    fixations = [(*timing(e), f"{e.x:.0f}", f"{e.y:.0f}") for e in summary.events_of("fixation")]
+    return (
+        _list("Annotations", notes, ("Time (s)", "Label"))
+        + _list("Blinks and closures", blinks, ("Onset (s)", "Duration (ms)", "Kind"))
+        + _list("Fixations", fixations, ("Onset (s)", "Duration (ms)", "x (px)", "y (px)"))
+    )
+
+
+def _list(title: str, rows: Sequence[tuple[str, ...]], header: tuple[str, ...]) -> str:
+    body = charts.table(rows[:MAX_LISTED], header)
+    if len(rows) > MAX_LISTED:
+        body = f"<p>The first {MAX_LISTED}; <code>gazed convert</code> writes them all.</p>{body}"
+    return f"<details><summary>{title} ({len(rows):,})</summary>{body}</details>"

@@ -1,0 +1,123 @@
+"""What a report says about a recording, gathered in one pass over its samples."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from math import nan
+
+import numpy as np
+
+from calibration.lens import Lens, angles_deg
+from edge.recording.contents import Recording
+from edge.recording.layout import CAMERAS
+from edge.tracking.events import Event, find_events
+from firmware_bridge.sample import GazeSample, NoGaze
+
+Facts = dict[str, str]
+_CHUNK = 16_384  # samples turned into rays at once
+_LOSSES = {
+    NoGaze.CLOSED: "Eyes closed",
+    NoGaze.NO_PUPIL: "No pupil found",
+    NoGaze.UNCALIBRATED: "Not calibrated",
+    NoGaze.CAMERA_LOST: "Camera lost",
+}
+
+
+class Summary:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self._times_s, self._values = array("d"), array("f")
+        self._reasons: Counter[NoGaze | None] = Counter()
+        self.events = find_events(self._gathering(), recording.scene_lens, recording.lens_known)
+        self.times_s = np.maximum.accumulate(np.frombuffer(self._times_s))
+        values = np.frombuffer(self._values, np.float32).reshape(-1, 4)
+        self.gaze_px, self.pupils_px = values[:, :2], values[:, 2:]  # pupils: left, right
+        self.duration_s = float(np.ptp(self.times_s)) if len(self.times_s) else 0.0
+
+    def events_of(self, *kinds: str) -> list[Event]:
+        return [event for event in self.events if event.kind in kinds]
+
+    def quality(self) -> Facts:
+        count = len(self.times_s)
+        if not count:
+            return {"Samples": "none"}
+        rate_hz, missing = _rate_and_missing(self.times_s)
+        expected = count + missing
+        facts = {
+            "Samples": f"{count:,} at {rate_hz:.0f} Hz",
+            "Valid gaze": f"{self._reasons[None] / expected:.1%}",
+            **{name: f"{self._reasons[why] / expected:.1%}" for why, name in _LOSSES.items()},
+            "Samples missing": f"{missing / expected:.1%}",
+        }
+        if precision := self._precision():
+            facts["Precision (RMS sample to sample)"] = precision
+        calibration = self.recording.calibration_at(0)
+        if calibration and calibration.quality:
+            degrees, pixels = calibration.quality.accuracy_deg, calibration.quality.accuracy_px
+            accuracy = f"{pixels:.1f} px" if degrees is None else f"{degrees:.2f}°"
+            facts["Accuracy when calibrated"] = accuracy
+        return facts
+
+    def event_counts(self) -> Facts:
+        facts = {}
+        for kind in ("blink", "closure", "fixation", "saccade"):
+            durations_ms = [event.duration_ns / 1e6 for event in self.events_of(kind)]
+            facts[f"{kind.capitalize()}s"] = (
+                f"{len(durations_ms):,}; {len(durations_ms) * 60 / self.duration_s:.0f} a minute; "
+                f"median {np.median(durations_ms):.0f} ms"
+                if durations_ms and self.duration_s
+                else "none"
+            )
+        return facts
+
+    def cameras(self) -> Facts:
+        facts = {}
+        for camera in CAMERAS:
+            text = "no video"
+            if camera in self.recording.cameras:
+                times_s = self.recording.frame_times(camera) / 1e9
+                rate_hz, missing = _rate_and_missing(times_s)
+                text = f"{len(times_s):,} frames at {rate_hz:.0f} Hz; {missing:,} missing"
+            facts[f"{camera.capitalize()} camera"] = text
+        return facts
+
+    def _gathering(self) -> Iterator[GazeSample]:
+        for sample in self.recording.samples_with_progress():
+            left, right = sample.left, sample.right
+            values = sample.gaze_x, sample.gaze_y, left and left.major, right and right.major
+            self._values.extend([value if isinstance(value, float) else nan for value in values])
+            self._times_s.append(self.recording.seconds(sample.capture_ns))
+            self._reasons[None if sample.valid else sample.reason or NoGaze.NO_PUPIL] += 1
+            yield sample
+
+    def _precision(self) -> str | None:
+        """The median over fixations. No step bridges a sample without gaze."""
+        lens = self.recording.lens if self.recording.lens_known else None
+        starts = range(0, len(self.gaze_px), _CHUNK)
+        steps = np.concatenate([_steps(self.gaze_px[i : i + _CHUNK + 1], lens) for i in starts])
+        rms = []
+        for fixation in self.events_of("fixation"):
+            ends_ns = fixation.onset_ns, fixation.onset_ns + fixation.duration_ns
+            first, last = self.times_s.searchsorted([*map(self.recording.seconds, ends_ns)])
+            within = steps[first : max(first, last - 1)]
+            if len(within := within[np.isfinite(within)]):
+                rms.append(np.sqrt(np.mean(within**2)))
+        return f"{np.median(rms):.2f}{'°' if lens else ' px'}" if rms else None
+
+
+def _steps(gaze_px: np.ndarray, lens: Lens | None) -> np.ndarray:
+    if lens is None:
+        return np.hypot(*np.diff(gaze_px, axis=0).T)
+    rays = lens.rays(gaze_px.astype(float))
+    return angles_deg(rays[:-1], rays[1:])
+
+
+def _rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
+    """The usual rate, and how many more readings would have filled the gaps at that rate."""
+    steps_s = np.diff(times_s)
+    steps_s = steps_s[steps_s > 0]
+    if not len(steps_s):
+        return 0.0, 0
+    # Jitter, or two eyes out of step, makes steps uneven; only a gap is far above most of them.
+    period_s = steps_s[steps_s <= 1.5 * np.quantile(steps_s, 0.75, method="lower")].mean()
+    return 1 / period_s, max(round(steps_s.sum() / period_s) - len(steps_s), 0)
