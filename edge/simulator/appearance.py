@@ -125,22 +125,23 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         scatter=between(0.08, 0.45),
         blur=often(0.7, (0, 0.02), (0.02, 0.07)),
     )
+    iris = skin * often(0.75, (0.35, 0.95), (0.12, 0.35))
+    gain = often(0.65, (0.65, 1.25), (1.3, 2.2) if rng.random() < 0.5 else (0.25, 0.6))
     sensor = Sensor(
-        blur_px=often(0.72, (0.3, 1.2), (1.2, 3.8)),
-        gain=often(0.6, (0.7, 1.4), (1.3, 2.3) if rng.random() < 0.5 else (0.2, 0.6)),
+        blur_px=often(0.78, (0.3, 1.1), (1.1, 3.3)),
+        gain=min(gain, 0.85 / iris),  # skin may burn out, but not the iris
         gamma=float(np.exp(between(-0.45, 0.4))),
         veil=often(0.75, (0, 0.1), (0.1, 0.5)),
         noise=often(0.8, (0.001, 0.008), (0.008, 0.03)),
         jpeg_quality=int(often(0.6, (0, 0), (20, 90))),
     )
-    iris = skin * often(0.75, (0.35, 0.95), (0.12, 0.35))
     return Appearance(
         seed=int(rng.integers(2**31)),
         lids=lids,
         lashes=lashes,
         sensor=sensor,
         skin=skin,
-        skin_texture=between(0.01, 0.11),
+        skin_texture=between(0.08, 0.32) ** 2,
         sclera=max(skin * between(0.55, 1.35), iris * between(0.95, 1.5)),
         iris=iris,
         iris_texture=between(0.1, 0.45) ** 2,
@@ -151,11 +152,11 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         pupil_softness=often(0.8, (0, 0.02), (0.02, 0.06)),
         pupil_shading=often(0.7, (0, 0.08), (0.08, 0.35)),
         glints=some(0.9, 2 if rng.random() < 0.65 else 9),
-        glint_radius=often(0.7, (0.02, 0.08), (0.08, 0.19)),
+        glint_radius=often(0.75, (0.015, 0.06), (0.06, 0.15)),
         sparkles=some(0.6, 50),
         moles=some(0.25, 3),
-        uneven_light=between(0.05, 0.5),
-        vignette=often(0.7, (0, 0.5), (0.5, 1.5)),
+        uneven_light=between(0.2, 0.65) ** 2,
+        vignette=often(0.8, (0, 0.4), (0.4, 1.1)),
         reflections=some(0.35, 4),
         obstacles=some(0.25, 2),
     )

@@ -190,10 +190,12 @@ def _cover(look: Appearance, framing: Framing, openness: float) -> _Cover:
 
     off_centre = np.square(along - rng.normal()) + np.square(down - rng.normal(0.5))
     light = np.exp(
-        look.uneven_light * paint.blur(texture(0.45), min(scale / 8, 4))
+        look.uneven_light * 0.7 * texture(0.5)
         + look.uneven_light * (rng.normal(0, 0.25) * along + rng.normal(0.15, 0.3) * down)
         - off_centre * (2.5 * look.vignette * scale**2 / (shape[0] * shape[1]))
     )
+    column, row = np.clip(framing.centre_px, 0, (shape[1] - 1, shape[0] - 1))
+    light /= light[int(row), int(column)] ** 0.7  # whoever fits a headset exposes for the eye
     transmission *= light
     front *= light
     for _ in range(look.reflections):

@@ -1,0 +1,38 @@
+"""What the networks see of a frame: all of it shrunk, or a square around the pupil."""
+
+import cv2
+import numpy as np
+
+_WARP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+# Shrinking by more than this skips pixels, so the view is sampled at twice its size and halved.
+# That costs the same for any frame, unlike a true area average.
+_MOST_SHRINKING = 1.5
+
+
+def overview(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """The whole frame, stretched to (1, 1, height, width)."""
+    rows, columns = pixels.shape[:2]
+    if max(rows / height, columns / width) <= _MOST_SHRINKING:
+        return _as_input(cv2.resize(pixels, (width, height)))
+    if (rows, columns) != (2 * height, 2 * width):
+        pixels = cv2.resize(pixels, (2 * width, 2 * height))
+    return _as_input(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def close_up(pixels: np.ndarray, x: float, y: float, step_px: float, side: int) -> np.ndarray:
+    """(1, 1, side, side) samples, `step_px` apart and centred on x, y. Edges repeat outwards."""
+    samples = side
+    if step_px > _MOST_SHRINKING:
+        samples, step_px = 2 * side, step_px / 2
+    reach = step_px * (samples - 1) / 2
+    to_frame = np.array(((step_px, 0, x - reach), (0, step_px, y - reach)))
+    view = cv2.warpAffine(pixels, to_frame, (samples, samples), None, _WARP, cv2.BORDER_REPLICATE)
+    if samples != side:
+        view = cv2.resize(view, (side, side), interpolation=cv2.INTER_AREA)
+    return _as_input(view)
+
+
+def _as_input(view: np.ndarray) -> np.ndarray:
+    if view.ndim == 3:
+        view = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY)
+    return view[None, None]

@@ -1,0 +1,102 @@
+"""Random views and exposures of a batch, computed on the training device."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Dice:
+    """One random number for each image of a batch."""
+
+    def __init__(self, batch: Tensor, trailing: int = 0) -> None:
+        self._shape, self._device = (len(batch), *[1] * trailing), batch.device
+
+    def between(self, low: float, high: float) -> Tensor:
+        return low + (high - low) * torch.rand(self._shape, device=self._device)
+
+    def normal(self, deviation: float | Tensor = 1.0) -> Tensor:
+        return deviation * torch.randn(self._shape, device=self._device)
+
+    def chance(self, probability: float) -> Tensor:
+        return self.between(0, 1) < probability
+
+
+class View(NamedTuple):
+    """A canvas point is `matrix @ view point + centre`, each in pixels from the image's middle."""
+
+    matrix: Tensor  # (n, 2, 2)
+    centre: Tensor  # (n, 2)
+
+    def inverse(self) -> Tensor:
+        a, b, c, d = self.matrix.flatten(1).unbind(1)
+        return matrices(d, -b, -c, a) / (a * d - b * c)[:, None, None]
+
+    def point_seen(self, canvas_px: Tensor) -> Tensor:
+        return (self.inverse() * (canvas_px - self.centre)[:, None]).sum(2)
+
+    def point_on_canvas(self, view_px: Tensor) -> Tensor:
+        return (self.matrix * view_px[:, None]).sum(2) + self.centre
+
+    def shape_seen(self, shape: Tensor) -> Tensor:
+        inverse = self.inverse()
+        return product(product(inverse, shape), inverse.mT)
+
+    def sample(self, images: Tensor, width: int, height: int) -> Tensor:
+        """Sampled at twice the size and halved, as the tracker does."""
+        x, y = (
+            (torch.arange(2 * side, device=images.device) + 0.5 - side) / 2
+            for side in (width, height)
+        )
+        matrix, centre = self.matrix[:, None, None], self.centre[:, None, None]
+        grid = matrix[..., 0] * x[:, None] + (matrix[..., 1] * y[:, None, None] + centre)
+        grid[..., 0] *= 2 / images.shape[3]
+        grid[..., 1] *= 2 / images.shape[2]
+        seen = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+        return functional.avg_pool2d(seen, 2)
+
+
+def matrices(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
+    return torch.stack([a, b, c, d], 1).view(-1, 2, 2)
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    # Not matmul, which a GPU rounds to ten bits: too coarse for sub-pixel labels.
+    return (left[..., None] * right[:, None]).sum(2)
+
+
+def scaling(x: Tensor, y: Tensor) -> Tensor:
+    return matrices(x, torch.zeros_like(x), torch.zeros_like(x), y)
+
+
+def random_turn(dice: Dice, deviation_deg: float, quarter_turns: float) -> Tensor:
+    """A small rotation, often mirrored or upside down; `quarter_turns` is a probability."""
+    angle = dice.normal(math.radians(deviation_deg))
+    angle += math.pi * (dice.chance(0.5) + dice.chance(quarter_turns) / 2)
+    mirror = 1 - 2.0 * dice.chance(0.5)
+    return matrices(angle.cos() * mirror, -angle.sin(), angle.sin() * mirror, angle.cos())
+
+
+def expose(pixels: Tensor) -> Tensor:
+    """The same scene through another lens and sensor, in whole grey levels."""
+    dice = Dice(pixels, trailing=3)
+    light = pixels / 255
+    soft = functional.avg_pool2d(light, 3, 1, 1, count_include_pad=False)
+    light = light + (soft - light) * dice.between(-0.6, 1) * dice.chance(0.4)
+    ghost = soft.roll(1, 0).flip(2)  # another image stands in for a reflected room
+    light = light + (ghost - light) * dice.between(0, 0.3) * dice.chance(0.12)
+
+    patches = torch.randn(len(pixels), 1, 3, 3, device=pixels.device) * dice.between(0, 0.18)
+    shading = functional.interpolate(patches, pixels.shape[2:], mode="bilinear", align_corners=True)
+    light = (light * (shading + dice.normal(0.15)).exp()).clamp(1e-4, 1)
+    # A steep gamma darkens an image but leaves its glints white; dark images are spared.
+    darkening = dice.chance(0.15) * dice.between(0, 1.3) * light.mean((1, 2, 3), keepdim=True) * 1.5
+    light = light ** (dice.normal(0.2) + darkening).exp()
+    veil = dice.between(0, 0.45) * dice.chance(0.2)
+    light = (veil + light * (1 - veil)) * (1 - dice.between(0, 0.6) * dice.chance(0.15))
+    noise = torch.randn_like(light) * dice.between(0, 1) ** 3 * 0.04
+    return (
+        (255 * (light + noise * light.mean((1, 2, 3), keepdim=True).sqrt())).clamp(0, 255).round()
+    )

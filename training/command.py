@@ -1,0 +1,86 @@
+"""`gazed train`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from edge.models.manifest import EYE_MODELS, MANIFEST
+from training.catalogue import METHODS
+
+MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
+
+
+@click.command()
+@click.argument("datasets", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--out", type=Path, default="runs/models", show_default=True, metavar="DIR")
+@click.option("--method", type=click.Choice(list(METHODS)), default="default", show_default=True)
+@click.option("--fine-tune", is_flag=True, help="Start from the shipped models, or from --models.")
+@click.option("--models", type=Path, metavar="DIR", help="The models to fine-tune.")
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0, min_open=True),
+    help=f"How long to train.  [default: {MINUTES:.0f}, or {FINE_TUNING_MINUTES:.0f} to fine-tune]",
+)
+@click.option("--steps", type=click.IntRange(1), help="End sooner, after this many batches.")
+@click.option("--batch", type=click.IntRange(2, 65536), help="Images in a batch.")
+@click.option("--leave-out", multiple=True, metavar="SUBJECT", help="Keep a subject for testing.")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cuda if present]")
+@click.option("--seed", type=click.IntRange(0), default=0)
+def train(
+    datasets: tuple[Path, ...],
+    out: Path,
+    method: str,
+    fine_tune: bool,
+    models: Path | None,
+    minutes: float | None,
+    steps: int | None,
+    batch: int | None,
+    leave_out: tuple[str, ...],
+    device: str | None,
+    seed: int,
+) -> None:
+    """Train on rendered eyes and on the labelled folders DATASETS.
+
+    An interrupted run goes on when the same command is given again.
+
+    \b
+    Example:
+      gazed train my-headset --fine-tune --out my-models
+    """
+    if (out / MANIFEST).exists():
+        raise ValueError(f"{out} already holds models; choose another --out")
+
+    import torch
+
+    from edge.tracking.labels import find_datasets
+    from training import loop
+    from training.method import make_method
+
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("PyTorch finds no GPU here; use --device cpu")
+    cores = os.cpu_count() or 1
+    workers = max(1, cores - 1 if device == "cuda" else cores // 3)
+    torch.set_num_threads(max(1, cores - workers))
+    torch.manual_seed(seed)
+
+    learner = make_method(method)
+    if fine_tune := fine_tune or models is not None:
+        learner.start_from(models or EYE_MODELS)
+    folders = [found for dataset in datasets for found in find_datasets(dataset)]
+    real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
+    run = {
+        "datasets": [
+            [folder.resolve().name, len(examples.images)]
+            for folder, examples in zip(folders, real, strict=True)
+        ],
+        "left_out": sorted(leave_out),
+        "fine_tuned": fine_tune,
+        "seed": seed,
+    }
+    minutes = minutes or (FINE_TUNING_MINUTES if fine_tune else MINUTES)
+    progress = loop.train(
+        learner, real, loop.Plan(minutes, steps, device, workers, batch, seed), out, run
+    )
+    click.echo(f"Trained for {progress.steps} steps. Use the models with: --models {out}")

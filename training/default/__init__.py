@@ -1,0 +1,1 @@
+"""The shipped method: a searching classifier and a close-up regressor."""
