@@ -1,0 +1,125 @@
+"""A calibration: the eyes' maps, the cameras that they hold for, and how well they did."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from calibration.eyeball import EyeMap
+from calibration.lens import Lens, resized_px, same_shape
+from calibration.stored import Point, Size, Stored
+
+FORMAT_VERSION = 1
+Eye = Literal["left", "right"]
+
+
+class View(Stored):
+    """A camera as it is mounted. An empty `device` is unknown, and matches any."""
+
+    size: Size
+    device: str = ""
+    rotation_deg: int = 0
+
+
+class TargetError(Stored):
+    """One target, or one stretch of a sweep. Gaze and errors are None if no pupil was seen."""
+
+    target_px: Point
+    gaze_px: Point | None = None
+    error_deg: float | None = None
+    error_px: float | None = None
+    samples: int = 0
+
+
+class Quality(Stored):
+    """Untrimmed figures. Degrees are None when the scene lens is not known."""
+
+    accuracy_deg: float | None  # mean distance from gaze to target
+    accuracy_px: float
+    precision_deg: float | None  # root mean square of the steps between consecutive samples
+    precision_px: float
+    data_loss: float  # share of samples without gaze, blinks included
+    coverage_deg: Point | None  # width and height of the targets that have gaze
+    coverage_px: Point
+    samples: int
+    targets: tuple[TargetError, ...]
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        if self.accuracy_deg is None or self.coverage_deg is None:
+            errors = f"{self.accuracy_px:.1f} px, precision {self.precision_px:.1f} px"
+            coverage = "{:.0f} × {:.0f} px".format(*self.coverage_px)
+        else:
+            errors = f"{self.accuracy_deg:.2f}°, precision {self.precision_deg:.2f}°"
+            coverage = "{:.0f}° × {:.0f}°".format(*self.coverage_deg)
+        figures = f"Accuracy {errors}, data loss {self.data_loss:.0%}, coverage {coverage}."
+        return " ".join([figures, *self.notes])
+
+
+class Calibration(Stored):
+    format_version: Literal[1] = 1
+    eyes: Annotated[dict[Eye, EyeMap], Field(min_length=1)]
+    lens: Lens
+    lens_known: bool = True
+    views: dict[Literal["left", "right", "scene"], View] = Field(default_factory=dict)
+    quality: Quality | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Calibration":
+        for name, eye in self.eyes.items():
+            if not np.linalg.det(eye.to_ball) * np.linalg.det(eye.to_scene):
+                raise ValueError(f"the {name} eye's map is singular")
+        return self
+
+    def shifted(self, shifts_px: Mapping[Eye, Any]) -> "Calibration":
+        """The calibration after each eye has moved in its image."""
+        eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
+        return self.model_copy(update={"eyes": eyes})
+
+    def adapted_to(self, views: Mapping[Any, View]) -> "Calibration":
+        """Rescaled to these cameras' frame sizes. Raises ValueError if it cannot hold for them."""
+        eyes, lens, kept = dict(self.eyes), self.lens, dict(self.views)
+        for name, view in views.items():
+            if name not in self.views:
+                if name in eyes:
+                    _check_inside(name, eyes[name], view)
+                continue
+            old = self.views[name]
+            _check_same_camera(name, old, view)
+            kept[name] = old.model_copy(update={"size": view.size})
+            if name == "scene":
+                lens = lens.rescaled(view.size)
+            elif name in eyes:
+                eyes[name] = _resized(eyes[name], old.size, view.size)
+        return self.model_copy(update={"eyes": eyes, "lens": lens, "views": kept})
+
+
+def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:
+    centre_px = resized_px(eye.centre_px, old, new).tolist()
+    to_ball = (eye.to_ball * np.divide(old, new)).tolist()
+    return EyeMap(**dict(eye) | {"centre_px": centre_px, "to_ball": to_ball})
+
+
+def _check_same_camera(name: str, old: View, new: View) -> None:
+    if old.device and new.device and old.device != new.device:
+        then, now = old.device, new.device
+    elif old.rotation_deg != new.rotation_deg:
+        then, now = f"turned {old.rotation_deg}°", f"turned {new.rotation_deg}°"
+    elif not same_shape(old.size, new.size):
+        then, now = "{}×{}".format(*old.size), "{}×{}".format(*new.size)
+    else:
+        return
+    raise ValueError(
+        f"the {name} camera was {then} when calibrated and is now {now}; calibrate again"
+    )
+
+
+def _check_inside(name: str, eye: EyeMap, view: View) -> None:
+    """All that can be checked of a calibration made from pairs, without the eye's frame size."""
+    ahead_px = eye.pupils_px(np.array([[0.0, 0.0, 1.0]]))[0]
+    if not ((ahead_px >= 0) & (ahead_px < view.size)).all():
+        raise ValueError(
+            f"the calibration puts the {name} pupil outside the {view.size[0]}×{view.size[1]} "
+            "image, so it was made with another camera; calibrate again"
+        )

@@ -1,0 +1,155 @@
+"""`gazed calibrate`: fit, validate or recentre a calibration from files."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from calibration import fit
+from calibration.lens import Lens
+from calibration.model import Eye, View
+from calibration.pairs import Pairs
+from calibration.refusal import Refused
+from calibration.stored import Size
+from edge.calibrating.files import EYES, load_calibration, load_lens, read_pairs, save_calibration
+from edge.calibrating.settings import MAX_FOV_DEG, MIN_FOV_DEG
+from edge.files.atomic import write_atomically
+
+PATH = click.Path(path_type=Path)
+EXAMPLES = """\b
+Examples:
+  gazed calibrate --pairs pairs.csv --intrinsics scene.json --out ana.json
+  gazed calibrate --eye eye.avi --targets targets.csv --out ana.json --picture errors.png
+  gazed calibrate --pairs later.csv --validate ana.json
+  gazed calibrate --pairs one-look.csv --recentre ana.json --out ana.json"""
+
+
+def parse_size(context: click.Context, option: click.Parameter, text: str | None) -> Size | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,4}) ?[xX×] ?([1-9]\d{0,4})", text)):
+        raise click.BadParameter(f"{text!r} is not two whole numbers with an x between them")
+    return int(match[1]), int(match[2])
+
+
+@click.command(epilog=EXAMPLES)
+@click.option("--pairs", type=PATH, help="CSV of pupil and target positions.")
+@click.option("--eye", "eyes", type=PATH, multiple=True, help="Eye video: right, then left.")
+@click.option("--targets", type=PATH, help="CSV of each target's frames and position.")
+@click.option("--intrinsics", type=PATH, help="The scene lens: our JSON or a Pupil .intrinsics.")
+@click.option(
+    "--fov",
+    type=click.FloatRange(MIN_FOV_DEG, MAX_FOV_DEG),
+    help="Or its horizontal field of view in degrees, with --scene-size.",
+)
+@click.option("--scene-size", metavar="WxH", callback=parse_size, help="Of the targets' image.")
+@click.option("--eye-size", metavar="WxH", callback=parse_size, help="Of the --pairs eye images.")
+@click.option("--models", type=PATH, help="Folder of models for --eye.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0.5, 20),
+    default=fit.TOLERANCE_DEG,
+    show_default=True,
+    help="Degrees by which a target may be missed and still count as followed.",
+)
+@click.option("--validate", type=PATH, help="Score this calibration instead of fitting one.")
+@click.option("--recentre", type=PATH, help="Shift this calibration onto the targets instead.")
+@click.option("--out", type=PATH, help="Where to save the calibration.")
+@click.option("--picture", type=PATH, help="Save a PNG of the errors.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def calibrate(
+    pairs: Path | None,
+    eyes: tuple[Path, ...],
+    targets: Path | None,
+    intrinsics: Path | None,
+    fov: float | None,
+    scene_size: Size | None,
+    eye_size: Size | None,
+    models: Path | None,
+    tolerance: float,
+    validate: Path | None,
+    recentre: Path | None,
+    out: Path | None,
+    picture: Path | None,
+    as_json: bool,
+) -> None:
+    """Fit a calibration from files, and report its error with each target left out in turn.
+
+    A poor calibration is refused with its cause, and nothing is written.
+    """
+    if bool(pairs) == bool(eyes or targets) or bool(eyes) != bool(targets) or len(eyes) > 2:
+        raise click.UsageError("give --pairs, or --targets with one or two --eye")
+    if bool(out) == bool(validate) or (validate and recentre):
+        raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
+    if picture and picture.suffix.lower() != ".png":
+        raise click.UsageError("--picture must name a .png file")
+    inputs = {path.resolve() for path in (pairs, *eyes, targets, intrinsics) if path}
+    if out and out.resolve() in inputs:
+        raise click.UsageError(f"--out would overwrite the input {out}")
+
+    earlier = load_calibration(path) if (path := validate or recentre) else None
+    lens = _lens(intrinsics, fov, scene_size)
+    samples, views = _samples(pairs, eyes, targets, eye_size, models)
+    if scene_size := scene_size or (lens.resolution if lens else None):
+        views["scene"] = View(size=scene_size)
+    try:
+        if earlier is None:
+            calibration = fit.calibrate(samples, lens, views, tolerance)
+        else:
+            calibration = earlier.adapted_to(views)
+        if recentre:
+            calibration = fit.recentre(calibration, samples)
+        quality = fit.validate(calibration, samples) if earlier else calibration.quality
+    except Refused as refusal:
+        if as_json:
+            fields = {"accepted": False, "cause": refusal.cause, "message": str(refusal)}
+            click.echo(json.dumps(fields | {"accuracy_deg": None}))
+        raise ValueError(f"refused, {refusal}") from None
+    assert quality is not None
+
+    if out:
+        save_calibration(out, calibration)
+    if picture:
+        import cv2
+
+        from edge.calibrating.picture import error_picture
+
+        write_atomically(picture, cv2.imencode(".png", error_picture(quality))[1].tobytes())
+    if as_json:
+        click.echo(
+            json.dumps({"accepted": True, "eyes": list(calibration.eyes), **quality.model_dump()})
+        )
+    else:
+        click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
+
+
+def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> Lens | None:
+    if fov_deg is None:
+        return load_lens(intrinsics, size) if intrinsics else None
+    if intrinsics or size is None:
+        raise click.UsageError("--fov needs --scene-size, and takes the place of --intrinsics")
+    return Lens.from_fov(size, fov_deg)
+
+
+def _samples(
+    pairs: Path | None,
+    eyes: tuple[Path, ...],
+    targets: Path | None,
+    eye_size: Size | None,
+    models: Path | None,
+) -> tuple[dict[Eye, Pairs], dict[Any, View]]:
+    if pairs:
+        samples = read_pairs(pairs)
+        return samples, dict.fromkeys(samples, View(size=eye_size)) if eye_size else {}
+
+    # Only videos need OpenCV and the networks.
+    from edge.calibrating.footage import track_targets
+    from edge.tracking.trackers import open_tracker
+
+    assert targets is not None
+    samples, views = {}, {}
+    for eye, source in zip(EYES, eyes, strict=False):
+        samples[eye], views[eye] = track_targets(source, eye, targets, lambda: open_tracker(models))
+    return samples, views

@@ -1,0 +1,125 @@
+"""Calibration, lens, pair and target files."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from calibration.lens import Lens, same_shape
+from calibration.model import FORMAT_VERSION, Calibration, Eye
+from calibration.pairs import Pairs
+from calibration.stored import Size
+from edge.files.atomic import write_atomically
+from edge.files.tables import Table, read_table
+
+MAX_BYTES = 1 << 20
+MAX_POSITION_PX = 1e6
+EYES: tuple[Eye, Eye] = ("right", "left")  # in Pupil's order, 0 and 1
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def save_calibration(path: Path, calibration: Calibration) -> None:
+    write_atomically(path, calibration.model_dump_json(indent=1) + "\n")
+
+
+def load_calibration(path: Path) -> Calibration:
+    trouble = "is damaged or is not a calibration ({}); calibrate again"
+    fields = _read(path, _parse_json, trouble)
+    if "format_version" not in fields:
+        raise ValueError(f"{path} {trouble.format('no format_version')}")
+    return _build(Calibration, fields, path, trouble)
+
+
+def save_lens(path: Path, lens: Lens) -> None:
+    fields = {"format_version": FORMAT_VERSION, **lens.model_dump()}
+    write_atomically(path, json.dumps(fields, indent=1) + "\n")
+
+
+def load_lens(path: Path, size: Size | None = None) -> Lens:
+    """From our JSON or Pupil Capture's `.intrinsics`, rescaled to `size` if that is given."""
+    trouble = "does not hold usable intrinsics ({}); make them with `gazed intrinsics`"
+    if path.suffix.lower() == ".intrinsics":
+        entries = [e for e in _read(path, msgpack.unpackb, trouble).values() if isinstance(e, dict)]
+    else:
+        entries = [_read(path, _parse_json, trouble)]
+    measured = [entry for entry in entries if entry.get("cam_type") != "dummy"]
+    if not (lenses := [_build(Lens, entry, path, trouble) for entry in measured]):
+        raise ValueError(f"{path} {trouble.format('no measured lens')}")
+    if size is None:
+        if len(lenses) > 1:
+            raise ValueError(f"{path} holds {len(lenses)} resolutions; give --scene-size")
+        return lenses[0]
+    lens = max(lenses, key=lambda one: (one.resolution == size, same_shape(one.resolution, size)))
+    return lens.rescaled(size)
+
+
+def read_pairs(path: Path) -> dict[Eye, Pairs]:
+    """Without an `eye` column all rows are the right eye's; without `confidence` all are sure."""
+    table = read_table(path, ("time_s", "pupil_x", "pupil_y", "target_x", "target_y"))
+    words = table.choices("eye", (*EYES, "0", "1")) if "eye" in table else ["right"] * len(table)
+    confidence = table.numbers("confidence", blanks=True) if "confidence" in table else 1.0
+    confidence = np.nan_to_num(np.broadcast_to(confidence, len(table)))
+    if (wrong := (confidence < 0) | (confidence > 1)).any():
+        raise table.error(int(wrong.argmax()), "confidence", "is not between 0 and 1")
+    pupil_px, target_px = _positions(table, "pupil", True), _positions(table, "target", True)
+    rows = Pairs(table.numbers("time_s"), pupil_px, confidence, target_px)
+    if not (targeted := np.isfinite(target_px).all(axis=1)).any():
+        raise ValueError(f"{path} has no row with a target position")
+    found = {eye: rows[targeted & np.isin(words, (eye, str(n)))] for n, eye in enumerate(EYES)}
+    return {eye: pairs for eye, pairs in found.items() if pairs}
+
+
+def read_targets(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Inclusive frame ranges (n, 2) and positions (n, 2), in frame order."""
+    table = read_table(path, ("first_frame", "last_frame", "target_x", "target_y"))
+    first, last = table.integers("first_frame"), table.integers("last_frame")
+    order = first.argsort()
+    previous_last = -1
+    for row in order.tolist():
+        if first[row] <= previous_last:
+            problem = "is negative" if first[row] < 0 else "lies within another target's frames"
+            raise table.error(row, "first_frame", problem)
+        if (previous_last := last[row]) < first[row]:
+            raise table.error(row, "last_frame", "comes before first_frame")
+    return np.column_stack([first, last])[order], _positions(table, "target", False)[order]
+
+
+def _positions(table: Table, prefix: str, blanks: bool) -> np.ndarray:
+    columns = {name: table.numbers(name, blanks) for name in (f"{prefix}_x", f"{prefix}_y")}
+    for name, values in columns.items():
+        if (wrong := abs(values) > MAX_POSITION_PX).any():
+            raise table.error(int(wrong.argmax()), name, "is too large for a position in pixels")
+    return np.column_stack(list(columns.values()))
+
+
+def _parse_json(content: bytes) -> Any:
+    return json.loads(content.decode("utf-8-sig"))
+
+
+def _read(path: Path, parse: Callable[[bytes], Any], trouble: str) -> dict[str, Any]:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"larger than {MAX_BYTES >> 20} MB")
+        if not isinstance(fields := parse(content), dict):
+            raise ValueError("no named fields")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} {trouble.format(error)}") from None
+    if (version := fields.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
+    return {name.lower() if isinstance(name, str) else name: v for name, v in fields.items()}
+
+
+def _build(model: type[Model], fields: dict[str, Any], path: Path, trouble: str) -> Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where, why = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{path} {trouble.format(f'{where}: {why}' if where else why)}") from None

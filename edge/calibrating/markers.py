@@ -1,0 +1,91 @@
+"""The calibration marker, an AprilTag 36h11 with a dot to look at: drawing it and finding it."""
+
+import cv2
+import numpy as np
+
+MARKER_ID = 0
+CELLS = 10  # across: six of code, a black border and a white margin
+DOT_RADII = (0.28, 0.12)  # in cells, white then black: small enough to leave the code readable
+MAX_SEARCH_PX = 1280  # wider frames are searched at a smaller size, then refined in full
+
+
+def _family() -> cv2.aruco.Dictionary:
+    return cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+
+
+def _cells() -> np.ndarray:
+    return np.pad(_family().generateImageMarker(MARKER_ID, CELLS - 2), 1, constant_values=255)
+
+
+def marker_image(side_px: int) -> np.ndarray:
+    """A grey square, margin included."""
+    scale = max(-(-side_px // CELLS), 40)
+    image = _cells().repeat(scale, axis=0).repeat(scale, axis=1)
+    offsets = (np.arange(len(image)) + 0.5) / scale - CELLS / 2
+    distances = np.hypot(offsets, offsets[:, None])
+    for radius, shade in zip(DOT_RADII, (255, 0), strict=True):
+        image[distances < radius] = shade
+    return cv2.resize(image, (side_px, side_px), interpolation=cv2.INTER_AREA)
+
+
+def marker_svg(side_mm: float = 150) -> str:
+    squares = "".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(_cells() == 0))
+    dot = "".join(
+        f'<circle cx="{CELLS / 2}" cy="{CELLS / 2}" r="{radius}" fill="{colour}"/>'
+        for radius, colour in zip(DOT_RADII, ("#fff", "#000"), strict=True)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{side_mm:g}mm" height="{side_mm:g}mm" '
+        f'viewBox="0 0 {CELLS} {CELLS}"><rect width="{CELLS}" height="{CELLS}" fill="#fff"/>'
+        f'<path d="{squares}"/>{dot}</svg>\n'
+    )
+
+
+class MarkerFinder:
+    """Follows the marker through a video, searching the whole frame only when it is lost."""
+
+    def __init__(self) -> None:
+        parameters = cv2.aruco.DetectorParameters()
+        parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+        self._detector = cv2.aruco.ArucoDetector(_family(), parameters)
+        self._corners: np.ndarray | None = None
+
+    def tags(self, pixels: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """The id and (4, 2) corners of every tag of the family, in a grey or BGR image."""
+        corners, ids, _ = self._detector.detectMarkers(pixels)
+        if ids is None:
+            return []
+        return [(int(id_), quad.reshape(4, 2)) for id_, quad in zip(ids.flat, corners, strict=True)]
+
+    def find(self, pixels: np.ndarray) -> tuple[float, float] | None:
+        """The marker's centre. Other tags are ignored."""
+        corners = None if self._corners is None else self._near(pixels, self._corners)
+        if corners is None:
+            corners = self._anywhere(pixels)
+        self._corners = corners
+        if corners is None:
+            return None
+        # The diagonals cross at the centre under any perspective; the corners' mean does not.
+        a, b, c, d = np.column_stack([corners, np.ones(4)])
+        x, y, scale = np.cross(np.cross(a, c), np.cross(b, d))
+        return float(x / scale), float(y / scale)
+
+    def _anywhere(self, pixels: np.ndarray) -> np.ndarray | None:
+        scale = MAX_SEARCH_PX / max(pixels.shape)
+        if scale >= 1:
+            return self._largest(pixels)
+        small = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        corners = self._largest(small)
+        return None if corners is None else self._near(pixels, corners / scale)
+
+    def _near(self, pixels: np.ndarray, corners: np.ndarray) -> np.ndarray | None:
+        margin = np.ptp(corners, axis=0).max() / 2 + max(pixels.shape) / 40
+        left, top = np.maximum(corners.min(axis=0) - margin, 0).astype(int)
+        right, bottom = (corners.max(axis=0) + margin).astype(int)
+        window = pixels[top:bottom, left:right]
+        found = self._largest(window) if window.size else None
+        return None if found is None else found + np.array([left, top])
+
+    def _largest(self, pixels: np.ndarray) -> np.ndarray | None:
+        found = [corners for id_, corners in self.tags(pixels) if id_ == MARKER_ID]
+        return max(found, key=cv2.contourArea, default=None)
