@@ -3,6 +3,7 @@
 import math
 import struct
 from binascii import crc_hqx
+from collections.abc import Callable
 
 from cobs import cobs
 
@@ -184,11 +185,16 @@ def _unpack_eye(fields: bytes) -> EyeSample | None:
     if state is None:
         return None
     step_px = _FINEST_STEP_PX * 2 ** (flags >> 4)
-    centre = (x * step_px, y * step_px) if flags & _HAS_CENTRE else (None, None)
-    if not flags & _HAS_ELLIPSE:
-        return EyeSample(state, *centre, confidence=confidence / 255)
-    ellipse = (major * step_px, minor * step_px, angle * 180 / 256)
-    return EyeSample(state, *centre, *ellipse, confidence / 255)
+    centre, ellipse = flags & _HAS_CENTRE, flags & _HAS_ELLIPSE
+    return EyeSample(
+        state,
+        x=x * step_px if centre else None,
+        y=y * step_px if centre else None,
+        major=major * step_px if ellipse else None,
+        minor=minor * step_px if ellipse else None,
+        angle_deg=angle * 180 / 256 if ellipse else None,
+        confidence=confidence / 255,
+    )
 
 
 def _unpack_command(fields: bytes) -> Command:
@@ -219,4 +225,8 @@ def _unpack_reply(fields: bytes) -> Reply:
     )
 
 
-_UNPACKERS = {SAMPLE: _unpack_sample, COMMAND: _unpack_command, REPLY: _unpack_reply}
+_UNPACKERS: dict[int, Callable[[bytes], Message]] = {
+    SAMPLE: _unpack_sample,
+    COMMAND: _unpack_command,
+    REPLY: _unpack_reply,
+}
