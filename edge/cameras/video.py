@@ -14,6 +14,9 @@ from edge.files.images import check_size, decode_jpeg
 MAX_CORRUPT_RUN = 1000
 _TEXT_CODECS = (b"ansi", b"bint")  # FFmpeg would draw a text file as a film
 
+# FFmpeg and OpenCV would print complaints beside our own message. This is read only once.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
 
 def read_video(path: Path, colour: bool) -> Footage:
     size = path.stat().st_size
@@ -35,8 +38,6 @@ def read_video(path: Path, colour: bool) -> Footage:
 
 
 def _open_capture(path: Path, *options: int) -> cv2.VideoCapture:
-    # Both libraries would print their complaints beside our own message.
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     name = str(path.absolute())  # so that `a:b.mp4` is not taken for a protocol
     if not name.isprintable():  # OpenCV crashes on names that are not UTF-8

@@ -66,7 +66,10 @@ def read_image(path: Path, colour: bool) -> np.ndarray:
 
 def decode_jpeg(data: bytes, colour: bool) -> np.ndarray:
     """Raises ValueError for damage that other decoders paint over with grey or shifted blocks."""
-    height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
+    try:
+        height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
+    except KeyError as error:  # simplejpeg's word for a header that ends early
+        raise ValueError("its header is incomplete") from error
     check_size(width, height, "a JPEG frame")
     space = "BGR" if colour else "GRAY"
     try:
