@@ -1,6 +1,9 @@
 """Rendering in worker processes, which stay free of torch to start quickly."""
 
+import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,3 +31,10 @@ def draw_examples(draw: Draw, seed: tuple[int, ...], count: int) -> Examples:
 def prepare_worker() -> None:
     cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

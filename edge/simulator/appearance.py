@@ -125,8 +125,8 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         scatter=between(0.08, 0.45),
         blur=often(0.7, (0, 0.02), (0.02, 0.07)),
     )
-    iris = skin * often(0.75, (0.35, 0.95), (0.12, 0.35))
-    gain = often(0.65, (0.65, 1.25), (1.3, 2.2) if rng.random() < 0.5 else (0.25, 0.6))
+    iris = skin * often(0.72, (0.35, 0.95), (0.12, 0.4))
+    gain = often(0.6, (0.65, 1.25), (1.3, 2.2) if rng.random() < 0.5 else (0.2, 0.6))
     sensor = Sensor(
         blur_px=often(0.78, (0.3, 1.1), (1.1, 3.3)),
         gain=min(gain, 0.85 / iris),  # skin may burn out, but not the iris
@@ -148,7 +148,7 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         limbus=between(-0.05, 0.4),
         limbus_softness=between(0.03, 0.22),
         collar=between(-0.25, 0.35),
-        pupil=iris * often(0.68, (0.03, 0.45), (0.45, 0.8)),
+        pupil=iris * often(0.65, (0.03, 0.45), (0.45, 0.84)),
         pupil_softness=often(0.8, (0, 0.02), (0.02, 0.06)),
         pupil_shading=often(0.7, (0, 0.08), (0.08, 0.35)),
         glints=some(0.9, 2 if rng.random() < 0.65 else 9),

@@ -118,7 +118,7 @@ class EyeRenderer:
             halo = Ellipse(x, y, across * 1.6, across * 1.6, 0)
             paint.spot(eyeball, halo, 1.0, across * 1.6, 0.04 * tone)
             core = Ellipse(x, y, across, across * ratio, angle)
-            paint.spot(eyeball, core, tone, 1 + across * 0.25, 1.0)
+            paint.spot(eyeball, core, tone / min(1, self._look.sensor.gain), 1 + across * 0.25, 1.0)
 
 
 def _lid_lines(look: Appearance, along: np.ndarray, openness: float) -> tuple[np.ndarray, ...]:
