@@ -1,9 +1,10 @@
 """The contract of stored frames, which are read as fast as they decode."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Footage:
     shots: Generator[Shot, None, None]
     count: int | None
     stills: bool = False
+    readers: ExitStack = field(default_factory=ExitStack, init=False)
 
     def __iter__(self) -> Iterator[Shot]:
         return self.shots
@@ -34,12 +36,17 @@ class Footage:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.readers.close()  # first, because a thread may be in the middle of a shot
         self.shots.close()
 
 
-def read_ahead(shots: Iterable[Shot]) -> Generator[Shot, None, None]:
-    """Decodes on another thread, in batches, because waking it costs as much as a small frame."""
-    source = iter(shots)
+def read_ahead(footage: Footage) -> Generator[Shot, None, None]:
+    """Decodes on another thread, which ends when the footage is closed."""
+    return footage.readers.enter_context(closing(_in_batches(footage.shots)))
+
+
+def _in_batches(source: Iterator[Shot]) -> Generator[Shot, None, None]:
+    """Waking a thread costs as much as decoding a small frame."""
 
     def next_batch() -> list[Shot]:
         batch, size = [], 0

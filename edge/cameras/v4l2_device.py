@@ -25,8 +25,9 @@ FORMATS = {
     "y10": v4l2.V4L2_PIX_FMT_Y10,
     "y16": v4l2.V4L2_PIX_FMT_Y16,
 }
-# Jetson sensor drivers have 64-bit controls of their own, in millionths of a second or a hertz.
-TEGRA_GAIN, TEGRA_EXPOSURE, TEGRA_FRAME_RATE, TEGRA_BYPASS = 0x9A2009, 0x9A200A, 0x9A200B, 0x9A2064
+# Jetson sensor drivers have controls of their own.
+TEGRA_GAIN, TEGRA_EXPOSURE, TEGRA_FRAME_RATE = 0x9A2009, 0x9A200A, 0x9A200B
+TEGRA_BYPASS, TEGRA_OVERRIDE = 0x9A2064, 0x9A2065
 RATE_TOLERANCE = 0.05
 
 REMEDIES = {
@@ -118,6 +119,8 @@ class Device:
                 "argus:0 or picamera:0; otherwise pick a device that `gazed cameras` lists"
             )
         self._prefer(TEGRA_BYPASS, 0)
+        if settings.fps or settings.exposure_us or settings.gain is not None:
+            self._prefer(TEGRA_OVERRIDE, 1)  # or starting the stream restores the mode's defaults
         for name, code in formats.items():
             if settings.format not in (None, name):
                 continue
@@ -170,9 +173,11 @@ class Device:
 
     def _set_rate(self, fps: float) -> bool:
         if control := self._find_control(TEGRA_FRAME_RATE):
-            millionths = min(max(round(fps * 1e6), control.minimum), control.maximum)
-            self._set(control, millionths, "fps")
-            return math.isclose(millionths / 1e6, fps, rel_tol=RATE_TOLERANCE)
+            # NVIDIA's drivers count microhertz, some vendors' millihertz or hertz.
+            scale = 10**6 if control.maximum >= 10**6 else 1000 if control.maximum > 2000 else 1
+            steps = min(max(round(fps * scale), control.minimum), control.maximum)
+            self._set(control, steps, "fps")
+            return math.isclose(steps / scale, fps, rel_tol=RATE_TOLERANCE)
         request = v4l2.v4l2_streamparm(type=CAPTURE)
         interval = request.parm.capture.timeperframe
         interval.numerator, interval.denominator = 1000, round(fps * 1000)

@@ -1,5 +1,6 @@
 """Video files, through OpenCV's FFmpeg."""
 
+import math
 import os
 from collections.abc import Generator
 from itertools import chain
@@ -12,6 +13,7 @@ from edge.cameras.shots import Footage, Shot
 from edge.files.images import check_size, decode_jpeg
 
 MAX_CORRUPT_RUN = 1000
+MAX_ONE_THREAD_PIXELS = 400 * 400  # on smaller frames, more threads only add work
 _TEXT_CODECS = (b"ansi", b"bint")  # FFmpeg would draw a text file as a film
 
 # FFmpeg and OpenCV would print complaints beside our own message. This is read only once.
@@ -29,7 +31,9 @@ def read_video(path: Path, colour: bool) -> Footage:
             f"{path} is truncated: it has {size} of {declared} bytes. Copy it again, "
             "or save what is left with: ffmpeg -i FILE -c copy mended.mkv"
         )
-    capture = _open_capture(path)
+    capture = _open_capture(path, cv2.CAP_PROP_N_THREADS, 1)
+    if math.prod(_size(capture)) > MAX_ONE_THREAD_PIXELS:
+        capture = _open_capture(path)
     count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
     shots = _decode(capture, colour, packets=_holds_plain_jpegs(path, capture))
     if (first := next(shots, None)) is None:

@@ -111,9 +111,7 @@ def test_reading_ahead_keeps_order_passes_errors_on_and_ends_its_thread(tmp_path
     path = write_video(tmp_path / "a.avi", count=150)
     assert [shot.index for shot in read_ahead(open_footage(path))] == list(range(150))
     with open_footage(path) as footage:
-        ahead = read_ahead(footage)
-        next(ahead)
-    ahead.close()
+        next(read_ahead(footage))
     (tmp_path / "broken.png").touch()
     with pytest.raises(ValueError, match=r"broken\.png"):
         list(read_ahead(open_footage(tmp_path)))

@@ -69,6 +69,7 @@ def test_stamps_on_another_clock_are_not_believed():
     with closing(camera(NODES[0], **MODE)) as source:
         frames = [next_frame(source) for _ in range(4)]
     control("Wrap Timestamp", 0)
+    assert not source._clock.is_ours
     assert all(0 <= frame.arrival_ns - frame.capture_ns <= 5e8 for frame in frames)
 
 
