@@ -11,22 +11,27 @@ MAX_BINS = 10_000
 _WIDTH, _HEIGHT = 100_000, 1000  # SVG units; the page stretches them
 _HEAT_WIDTH_PX = 640
 
+Axis = tuple[float, float]  # the times at the left and right edges
 
-def trace(title: str, times_s: np.ndarray, end_s: float, lines: dict[str, np.ndarray]) -> str:
+
+def trace(title: str, times_s: np.ndarray, axis_s: Axis, lines: dict[str, np.ndarray]) -> str:
     """Each bin of time shows its extremes, so that no spike is lost in a long recording."""
     lines = {name: values for name, values in lines.items() if np.isfinite(values).any()}
     if not lines:
         return ""
     ranges = [np.nanquantile(values, [0.002, 0.998]) for values in lines.values()]
     low, high = np.floor(np.min(ranges) - 1), np.ceil(np.max(ranges) + 1)
-    paths = [_path(times_s / end_s, (high - values) / (high - low)) for values in lines.values()]
+    paths = [
+        _path(np.interp(times_s, axis_s, (0, 1)), (high - values) / (high - low))
+        for values in lines.values()
+    ]
     legend = "".join(f'<i class="line{n}">{name}</i>' for n, name in enumerate(lines))
     shapes = "".join(f'<path class="line{n}" d="{path}"/>' for n, path in enumerate(paths))
     return _lane(f"{title}, {low:g} to {high:g} px {legend}", "trace", shapes)
 
 
-def spans(title: str, kind: str, spans_s: list[tuple[float, float]], end_s: float) -> str:
-    edges = np.rint(np.reshape(spans_s, (-1, 2)) / end_s * _WIDTH).clip(0, _WIDTH).astype(int)
+def spans(title: str, kind: str, spans_s: list[tuple[float, float]], axis_s: Axis) -> str:
+    edges = np.rint(np.interp(np.reshape(spans_s, (-1, 2)), axis_s, (0, _WIDTH))).astype(int)
     path = "".join(f"M{left} 0H{right}V{_HEIGHT}H{left}z" for left, right in edges)
     return _lane(title, f"spans {kind}", f'<path d="{path}"/>') if path else ""
 
@@ -65,7 +70,7 @@ def heat_map(gaze_px: np.ndarray, scene_size: tuple[int, int] | None) -> str:
     shape = np.ceil(np.array([height, width]) * _HEAT_WIDTH_PX / max(scene_size)).astype(int)
     edges = (-0.5, height - 0.5), (-0.5, width - 0.5)
     counts, *_ = np.histogram2d(gaze_px[:, 1], gaze_px[:, 0], shape.tolist(), edges)
-    density = cv2.GaussianBlur(counts, (0, 0), _HEAT_WIDTH_PX / 100)
+    density = cv2.GaussianBlur(counts, (0, 0), _HEAT_WIDTH_PX / 70)
     levels = np.rint(255 * np.sqrt(density / (density.max() or 1))).astype(np.uint8)
     png = cv2.imencode(".png", cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO))[1].tobytes()
     return (

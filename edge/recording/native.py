@@ -60,10 +60,10 @@ class NativeRecording(Recording):
         return self.start_ns + offset_ns
 
     def samples(self) -> Iterator[GazeSample]:
-        return self._records(layout.SAMPLES, layout.sample_from_line, header=True)
+        return self._records(layout.SAMPLES, layout.sample_from_line, layout.SAMPLE_COLUMNS)
 
     def notices(self) -> Iterator[Notice]:
-        return self._records(layout.NOTICES, layout.notice_from_line, header=False)
+        return self._records(layout.NOTICES, layout.notice_from_line)
 
     def frame_times(self, camera: CameraName) -> np.ndarray:
         return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
@@ -112,19 +112,22 @@ class NativeRecording(Recording):
         """After a crash the index may be ahead of the video."""
         video = self.folder / layout.video_name(camera)
         stored = video.stat().st_size if video.is_file() else 0
-        for entry in self._records(layout.index_name(camera), layout.entry_from_line, header=True):
+        columns = layout.IndexEntry._fields
+        for entry in self._records(layout.index_name(camera), layout.entry_from_line, columns):
             if 0 < entry.size <= MAX_JPEG_BYTES and 0 <= entry.offset <= stored - entry.size:
                 yield entry
 
-    def _records(self, name: str, parse: Callable[[str], Record], header: bool) -> Iterator[Record]:
+    def _records(
+        self, name: str, parse: Callable[[str], Record], columns: tuple[str, ...] = ()
+    ) -> Iterator[Record]:
         path = self.folder / name
         if not path.is_file():
             return
         with path.open("rb") as file:
             lines = iter(partial(file.readline, MAX_LINE_BYTES), b"")
-            if header:
-                next(lines, None)
-            for number, line in enumerate(lines, start=1 + header):
+            if columns:
+                _check_header(path, next(lines, b""), columns)
+            for number, line in enumerate(lines, start=2 if columns else 1):
                 if not line.endswith(b"\n") or line.isspace():
                     continue
                 try:
@@ -133,3 +136,9 @@ class NativeRecording(Recording):
                     if name not in self._damaged:
                         log.warning("%s is damaged at line %d; skipping bad lines", path, number)
                     self._damaged.add(name)
+
+
+def _check_header(path: Path, line: bytes, columns: tuple[str, ...]) -> None:
+    torn = not line.endswith(b"\n") or b"\0" in line  # what a crash can leave
+    if not torn and line.decode("utf-8-sig", "replace").strip() != ",".join(columns):
+        raise ValueError(f"{path} has been changed by another program; restore the original")

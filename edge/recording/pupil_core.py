@@ -21,7 +21,7 @@ from edge.daemon.services import Notice
 from edge.recording.contents import Recording
 from edge.recording.layout import CAMERAS, MALFORMED, checked_floats, checked_ns
 from edge.recording.pupil_terms import EYE_OF_ID, annotation_details, eye_from_datum, px_from_norm
-from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
+from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
 
 INFO = "info.player.json"
 MAX_DATUM_BYTES = 2**26
@@ -155,14 +155,16 @@ def _sample_from_pupil(datum: dict[str, Any]) -> GazeSample | None:
     return _sample_without_gaze(datum, {EYE_OF_ID[datum["id"]]: eye_from_datum(datum)})
 
 
-def _sample_without_gaze(datum: dict[str, Any], eyes: dict[Any, EyeSample]) -> GazeSample:
+def _sample_without_gaze(datum: dict[str, Any], eyes: dict[Eye, EyeSample]) -> GazeSample:
     if any(eye.x is not None for eye in eyes.values()):
         reason = NoGaze.UNCALIBRATED
     elif eyes and all(eye.state is EyeState.CLOSED for eye in eyes.values()):
         reason = NoGaze.CLOSED
     else:
         reason = NoGaze.NO_PUPIL
-    return GazeSample(0, _ns(datum["timestamp"]), reason=reason, **eyes)
+    return GazeSample(
+        0, _ns(datum["timestamp"]), reason=reason, left=eyes.get("left"), right=eyes.get("right")
+    )
 
 
 def _in_time_order(samples: Iterator[GazeSample]) -> Iterator[GazeSample]:

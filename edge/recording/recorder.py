@@ -59,12 +59,13 @@ class Recorder(Service):
             )
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
             self._stored_calibration = None
-            details = {"path": str(path), "name": path.name}
-            self._announce(Notice("recording.started", self._start_ns, details))
             start_unix_ns = self._start_ns + self._unix_offset_ns
             open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, self._about)
-            unfinished = [spool for spool in self._spools if spool.writing]
-            self._spools = [*unfinished, Spool(open_writer, partial(self._ended, path))]
+            spool = Spool(open_writer, partial(self._ended, path))
+            self._spools = [*(earlier for earlier in self._spools if earlier.writing), spool]
+            details = {"path": str(path), "name": path.name}
+            self._announce(Notice("recording.started", self._start_ns, details))
+            spool.start()  # only now, so that a failure is announced after the start
         log.info("recording to %s", path)
         return path
 
@@ -88,8 +89,9 @@ class Recorder(Service):
     def on_frame(self, camera: CameraName, frame: Frame) -> None:
         # The job must not keep the decoded pixels of a JPEG alive.
         image = frame.pixels if frame.jpeg is None else frame.jpeg
+        size = frame.pixels.nbytes if frame.jpeg is None else len(frame.jpeg)
         times = frame.capture_ns, frame.sequence
-        self._put(lambda writer: writer.add_frame(camera, image, *times), memoryview(image).nbytes)
+        self._put(lambda writer: writer.add_frame(camera, image, *times), size)
 
     def on_sample(self, sample: GazeSample) -> None:
         if not self.active:
@@ -105,9 +107,10 @@ class Recorder(Service):
             self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
 
     def close(self) -> None:
-        for spool in self._spools:
-            spool.end()
-            spool.wait()
+        with self._lock:
+            for spool in self._spools:
+                spool.end()
+                spool.wait()
 
     def _put(self, job: Job, size: int = 0) -> None:
         if self._spools:

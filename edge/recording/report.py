@@ -34,7 +34,7 @@ def page(summary: Summary) -> str:
     recording = summary.recording
     started = datetime.fromtimestamp(recording.start_unix_ns / 1e9, timezone.utc)
     minutes, seconds = divmod(round(summary.duration_s, 1), 60)
-    end_s = float(summary.times_s.max(initial=0.001))
+    axis_s = float(summary.times_s.min(initial=0)), float(summary.times_s.max(initial=0.001))
     fixations, blinks = summary.events_of("fixation"), summary.events_of("blink")
     return Template(_PAGE.read_text("utf-8")).substitute(
         name=escape(recording.folder.resolve().name),
@@ -42,8 +42,8 @@ def page(summary: Summary) -> str:
         quality=charts.table([*summary.quality().items()]),
         events=charts.table([*summary.event_counts().items()]),
         cameras=charts.table([*summary.cameras().items()]),
-        end_s=end_s,
-        lanes=_lanes(summary, end_s),
+        axis_s=json.dumps(axis_s),
+        lanes=_lanes(summary, axis_s),
         heat_map=charts.heat_map(summary.gaze_px, recording.scene_size),
         histograms=charts.histogram("Fixation durations", _durations_ms(fixations), 50)
         + charts.histogram("Blink durations", _durations_ms(blinks), 25),
@@ -56,23 +56,23 @@ def _durations_ms(events: list[Event]) -> list[float]:
     return [event.duration_ns / 1e6 for event in events]
 
 
-def _lanes(summary: Summary, end_s: float) -> str:
+def _lanes(summary: Summary, axis_s: charts.Axis) -> str:
     seconds, times_s = summary.recording.seconds, summary.times_s
 
     def spans(title: str, *kinds: str) -> str:
         events = summary.events_of(*kinds)
         spans_s = [(seconds(e.onset_ns), seconds(e.onset_ns + e.duration_ns)) for e in events]
-        return charts.spans(title, kinds[0], spans_s, end_s)
+        return charts.spans(title, kinds[0], spans_s, axis_s)
 
     (x, y), (left, right) = summary.gaze_px.T, summary.pupils_px.T
     marks = [(seconds(note.time_ns),) * 2 for note in summary.recording.annotations()]
     return (
-        charts.trace("Gaze x", times_s, end_s, {"": x})
-        + charts.trace("Gaze y", times_s, end_s, {"": y})
-        + charts.trace("Pupil diameter", times_s, end_s, {"left": left, "right": right})
+        charts.trace("Gaze x", times_s, axis_s, {"": x})
+        + charts.trace("Gaze y", times_s, axis_s, {"": y})
+        + charts.trace("Pupil diameter", times_s, axis_s, {"left": left, "right": right})
         + spans("Fixations", "fixation")
         + spans("Blinks and closures", "blink", "closure")
-        + charts.spans("Annotations", "annotation", marks, end_s)
+        + charts.spans("Annotations", "annotation", marks, axis_s)
     )
 
 

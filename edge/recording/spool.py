@@ -38,6 +38,8 @@ class Spool:
         self._put_s = self._flushed_s = self._synced_s = 0.0
         self._last_put = time.monotonic()
         self._thread = threading.Thread(target=self._run, args=[open_writer], daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     @property

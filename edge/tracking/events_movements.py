@@ -14,15 +14,18 @@ from typing import Literal, NamedTuple
 from edge.tracking.running_median import RunningMedian
 
 MS = 1_000_000
-SPEED_WINDOW_NS = 7 * MS
+MIN_WINDOW_NS, MAX_WINDOW_NS = 7 * MS, 24 * MS  # noisier gaze has its speed measured over longer
+NOISE_DEG_S = 16.0  # the window grows until noise looks no faster than this
+MIN_INTERVAL_NS = MS * 3 // 4  # closer samples are passed over, which bounds the work
 MAX_GAP_NS = 75 * MS  # a fixation outlasts a shorter loss of gaze
 MIN_FIXATION_NS = 40 * MS
 MAX_SACCADE_NS = 200 * MS
-MAX_WOBBLE_NS = 60 * MS
-CALM_NS = 12 * MS  # this long without fast movement ends the wobble
+MAX_WOBBLE_NS = 40 * MS
+CALM_NS = 10 * MS  # this long without fast movement ends the wobble
 LID_NS = 40 * MS  # a movement this near a loss of gaze is the lid dragging the pupil's outline
 MOVING_DEG_S, MOVING_NOISES = 20.0, 2.5
-PEAK_DEG_S, PEAK_NOISES = 45.0, 5.0
+PEAK_DEG_S, PEAK_NOISES = 40.0, 4.5
+WOBBLE_FACTOR = 1.3  # a wobble lasts while it is this much faster than "moving"
 _LONGEST_STEP_S = 0.034  # a jump over a short gap is judged as if it had taken only this long
 
 
@@ -98,7 +101,8 @@ class MovementDetector:
     def __init__(self) -> None:
         self._window: deque[Point] = deque()
         self._seen_since_ns = 0
-        self._noise_deg_s = RunningMedian(start=10.0, floor=1.0)
+        self._noise_deg = RunningMedian(start=0.1, floor=0.01)
+        self._noise_deg_s = 0.0
         self._fixation: _Fixation | None = None
         self._burst: list[_Step] = []  # from the first fast step until calm returns
         self._last_fast_ns = 0
@@ -109,15 +113,19 @@ class MovementDetector:
         window = self._window
         if not window:
             self._seen_since_ns = point.time_ns
-        elif point.time_ns == window[-1].time_ns:
+        elif point.time_ns - window[-1].time_ns < MIN_INTERVAL_NS:
             return events
         window.append(point)
-        while len(window) > 2 and point.time_ns - window[1].time_ns >= SPEED_WINDOW_NS:
+        window_ns = min(
+            max(self._noise_deg.value / NOISE_DEG_S * 1e9, MIN_WINDOW_NS), MAX_WINDOW_NS
+        )
+        while len(window) > 2 and point.time_ns - window[1].time_ns >= window_ns:
             window.popleft()
-        if (span_ns := point.time_ns - window[0].time_ns) >= SPEED_WINDOW_NS:
+        if (span_ns := point.time_ns - window[0].time_ns) >= window_ns:
             step_deg = dist(window[0].direction_deg, point.direction_deg)
-            deg_s = step_deg / min(span_ns / 1e9, _LONGEST_STEP_S)
-            self._noise_deg_s.add(deg_s, point.time_ns - window[-2].time_ns)
+            span_s = min(span_ns / 1e9, _LONGEST_STEP_S)
+            self._noise_deg.add(step_deg, point.time_ns - window[-2].time_ns)
+            self._noise_deg_s, deg_s = self._noise_deg.value / span_s, step_deg / span_s
             events += self._take(_Step(window[0], window[len(window) // 2], point, deg_s))
         return events
 
@@ -139,7 +147,7 @@ class MovementDetector:
 
     @property
     def _moving_deg_s(self) -> float:
-        return max(MOVING_DEG_S, MOVING_NOISES * self._noise_deg_s.value)
+        return max(MOVING_DEG_S, MOVING_NOISES * self._noise_deg_s)
 
     def _take(self, step: _Step) -> list[Event]:
         events, time_ns, saccade = [], step.middle.time_ns, self._saccade
@@ -153,26 +161,28 @@ class MovementDetector:
         self._burst.append(step)
         too_long = time_ns - self._burst[0].middle.time_ns > MAX_SACCADE_NS + MAX_WOBBLE_NS
         if too_long or time_ns - self._last_fast_ns >= CALM_NS:
-            events += self._settle_burst()
+            burst, self._burst = self._burst, []
+            events += self._settle(burst)
         return events
 
     def _fixate(self, point: Point) -> None:
         self._fixation = self._fixation or _Fixation(point)
         self._fixation.add(point)
 
-    def _settle_burst(self) -> list[Event]:
-        steps, self._burst = self._burst, []
-        peak = max(range(len(steps)), key=lambda index: steps[index].deg_s)
-        if steps[peak].deg_s < max(PEAK_DEG_S, PEAK_NOISES * self._noise_deg_s.value):
+    def _settle(self, steps: list[_Step], least_deg_s: float = 0.0) -> list[Event]:
+        """Takes out the fastest saccade, and treats what comes before and after it likewise."""
+        peak = max(range(len(steps)), key=lambda index: steps[index].deg_s, default=None)
+        least_deg_s = max(least_deg_s, PEAK_DEG_S, PEAK_NOISES * self._noise_deg_s)
+        if peak is None or steps[peak].deg_s < least_deg_s:
             for step in steps:
                 self._fixate(step.middle)
             return []
 
         first, last = self._reach(steps, peak, -1), self._reach(steps, peak, +1)
         start, end = steps[first].middle, steps[min(last + 1, len(steps) - 1)].middle
-        for step in steps[:first]:
-            self._fixate(step.middle)
-        events = [self._saccade] if self._saccade else []
+        least_deg_s = steps[peak].deg_s / 2  # anything slower next to it is part of its wobble
+        events = self._settle(steps[:first], least_deg_s)
+        events += [self._saccade] if self._saccade else []
         events += self._fixation.ended(start.time_ns) if self._fixation else []
         self._fixation = self._saccade = None
         duration_ns = end.time_ns - start.time_ns
@@ -186,11 +196,11 @@ class MovementDetector:
                 amplitude_deg=dist(steps[first].start.direction_deg, end.direction_deg),
                 peak_deg_s=steps[peak].deg_s,
             )
-        settled_ns = min(self._last_fast_ns, end.time_ns + MAX_WOBBLE_NS)
-        for step in steps:
-            if step.middle.time_ns > settled_ns:
-                self._fixate(step.middle)
-        return events
+        wobble_deg_s = WOBBLE_FACTOR * self._moving_deg_s
+        wobbles_ns = [step.middle.time_ns for step in steps if step.deg_s > wobble_deg_s]
+        settled_ns = min(max([end.time_ns - 1, *wobbles_ns]), end.time_ns + MAX_WOBBLE_NS)
+        after = [step for step in steps[last + 1 :] if step.middle.time_ns > settled_ns]
+        return events + self._settle(after, least_deg_s)
 
     def _reach(self, steps: list[_Step], peak: int, way: int) -> int:
         """The furthest step from the peak that is still fast, and still heading as the peak is."""
