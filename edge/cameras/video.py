@@ -42,7 +42,7 @@ def read_video(path: Path, colour: bool) -> Footage:
 
 
 def _open_capture(path: Path, *options: int) -> cv2.VideoCapture:
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # silent; OpenCV 4.11 has it at the top
     name = str(path.absolute())  # so that `a:b.mp4` is not taken for a protocol
     if not name.isprintable():  # OpenCV crashes on names that are not UTF-8
         raise ValueError(f"{name!r} has a name that OpenCV cannot take; rename it")
@@ -81,19 +81,21 @@ def _decode(capture: cv2.VideoCapture, colour: bool, packets: bool) -> Generator
         capture.set(cv2.CAP_PROP_FORMAT, -1)
     fps, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
     period_s = 1 / fps if fps > 0 else 1 / 30
-    index, failures, last_s = 0, 0, -period_s
+    index, failures, start_s, last_s = 0, 0, 0.0, -period_s
     try:
         while True:
             found, data = capture.read()
             if not found:  # the end, or a corrupt frame: only reading on can tell
                 failures += 1
-                if index + failures >= count or failures > MAX_CORRUPT_RUN:
+                if 0 < count <= index + failures or failures > MAX_CORRUPT_RUN:
                     return
                 continue
             for _ in range(failures):
                 yield Shot(index, None)
                 index += 1
-            time_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            start_s = start_s if index else stamp_s  # AVI's stamps begin late by the codec's delay
+            time_s = stamp_s - start_s
             failures, last_s = 0, time_s if time_s > last_s else last_s + period_s
             if packets:
                 yield _jpeg_shot(index, data.tobytes(), last_s, colour)

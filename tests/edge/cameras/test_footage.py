@@ -40,6 +40,12 @@ def test_a_variable_rate_gives_the_real_times(tmp_path, name, codec):
     assert times == pytest.approx([n / 50 for n in (*range(5), *range(15, 20))])
 
 
+def test_reordered_frames_in_avi_start_at_zero(tmp_path):
+    ffmpeg("-i", write_video(tmp_path / "a.avi"), "-c:v", "libx264", tmp_path / "b.avi")
+    times = [shot.time_s for shot in open_footage(tmp_path / "b.avi")]
+    assert times == pytest.approx(np.arange(20) / 50)
+
+
 def test_a_trimmed_video_is_not_taken_for_a_truncated_one(tmp_path):
     ffmpeg("-i", write_video(tmp_path / "a.avi"), "-c:v", "libx264", tmp_path / "b.mp4")
     ffmpeg("-ss", 0.2, "-i", tmp_path / "b.mp4", "-c", "copy", tmp_path / "c.mp4")
