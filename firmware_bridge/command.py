@@ -46,7 +46,7 @@ def listen(udp: str | None, device: str | None, baud: int, count: int | None) ->
             print_samples(reader, count, hint)
         finally:
             if reader.lost or reader.damaged:
-                click.echo(f"{reader.lost} samples lost, {reader.damaged} bad packets.", err=True)
+                click.echo(f"Lost samples: {reader.lost}. Bad packets: {reader.damaged}.", err=True)
 
 
 def print_samples(reader: GazeReader, count: int | None, hint: str) -> None:

@@ -111,9 +111,10 @@ class GazeReader:
         """Drops a datagram that was repeated or overtaken, but follows a sender that restarts."""
         if newest := self._newest:
             skipped = (sample.sequence - newest.sequence - 1) % 2**32
+            overtaken = 0 <= newest.capture_ns - sample.capture_ns < MAX_REORDERING_NS
             if skipped < 2**31:
                 self.lost += skipped
-            elif 0 <= newest.capture_ns - sample.capture_ns < MAX_REORDERING_NS:
+            elif overtaken and isinstance(self._link, socket.socket):
                 return
         self._newest = sample
         self._samples.append(sample)

@@ -51,7 +51,7 @@ def encode(message: Message) -> bytes:
 def decode(packet: bytes) -> Message:
     """Raises ValueError for anything but one whole packet of this version."""
     if not 3 <= len(packet) <= MAX_PACKET_BYTES or packet[-2:] != _crc(packet[:-2]):
-        raise ValueError("not a gazed packet, or a damaged one")
+        raise ValueError("a damaged or foreign packet")
     version, kind = divmod(packet[0], 16)
     if version != VERSION:
         raise ValueError(

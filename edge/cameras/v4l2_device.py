@@ -29,6 +29,7 @@ FORMATS = {
 TEGRA_GAIN, TEGRA_EXPOSURE, TEGRA_FRAME_RATE = 0x9A2009, 0x9A200A, 0x9A200B
 TEGRA_BYPASS, TEGRA_OVERRIDE = 0x9A2064, 0x9A2065
 RATE_TOLERANCE = 0.05
+_PI_DRIVERS = ("unicam", "bcm2835-isp", "rp1-cfe")
 
 REMEDIES = {
     errno.ENOENT: "check the cable; `gazed cameras` lists what is connected",
@@ -83,9 +84,11 @@ class Device:
         except OSError:
             self.close()
             raise
-        self.name = bytes(about.card).partition(b"\0")[0].decode(errors="replace")
-        self.is_tegra = bytes(about.driver).startswith(b"tegra")
-        self.captures = bool(about.device_caps & v4l2.V4L2_CAP_VIDEO_CAPTURE)
+        self.name, driver = _text(about.card), _text(about.driver)
+        self.is_tegra = driver.startswith("tegra")
+        # A Pi's sensor and ISP nodes give frames only once libcamera has wired them up.
+        needs_wiring = about.device_caps & v4l2.V4L2_CAP_IO_MC or driver in _PI_DRIVERS
+        self.captures = bool(about.device_caps & v4l2.V4L2_CAP_VIDEO_CAPTURE) and not needs_wiring
 
     def call(self, request: int, argument: Any) -> Any:
         """Returns the argument as the driver has filled it in."""
@@ -230,6 +233,10 @@ class Device:
         entries = (v4l2.v4l2_ext_control * 1)()
         entries[0].id, entries[0].value64 = control.id, round(value / unit)  # also fills `value`
         self.call(v4l2.VIDIOC_S_EXT_CTRLS, v4l2.v4l2_ext_controls(count=1, controls=entries))
+
+
+def _text(field: Any) -> str:
+    return bytes(field).partition(b"\0")[0].decode(errors="replace")
 
 
 def _rate(interval: Any) -> float:

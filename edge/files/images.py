@@ -48,6 +48,9 @@ def read_image(path: Path, colour: bool) -> np.ndarray:
                 image.draft("RGB" if colour else "L", None)  # JPEG then skips its colour planes
                 ImageOps.exif_transpose(image, in_place=True)
                 image.load()
+            is_stack = (
+                getattr(image, "is_animated", False) and image.format != "MPO"
+            )  # a phone's JPEG
         except Image.DecompressionBombError as error:
             raise ValueError(f"{path} is far over the limit of size; scale it down") from error
         except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -55,6 +58,8 @@ def read_image(path: Path, colour: bool) -> np.ndarray:
                 f"{path} is empty, truncated or not an image; replace or remove it"
             ) from error
     check_size(image.width, image.height, path)
+    if is_stack:
+        raise ValueError(f"{path} holds several frames; save them as a video or as one file each")
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_to_8_bits(np.asarray(image)))
     if image.mode == "P":  # Pillow warns when a palette's transparency is dropped in one step

@@ -65,6 +65,13 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
         read_grey(tmp_path / "huge.png")
 
 
+def test_a_stack_is_not_taken_for_its_first_page(tmp_path):
+    page = Image.fromarray(GREY)
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    with pytest.raises(ValueError, match="several frames"):
+        read_grey(tmp_path / "stack.tif")
+
+
 def test_folders_are_in_natural_order_without_strays(tmp_path):
     names = ["2.png", "10.png", "Eye 9.JPG", "eye 10.jpeg", "eye 10b.png"]
     for name in [*names, "._2.png", "Thumbs.db", "labels.csv"]:
