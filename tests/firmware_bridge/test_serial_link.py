@@ -78,15 +78,15 @@ def test_a_full_buffer_drops_whole_samples_and_keeps_replies(pty, sender, monkey
     assert decoder.damaged == 0
 
 
-def test_a_long_stall_discards_the_backlog(pty, sender):
-    sequence = fill(sender)
-    time.sleep(serial_link.STALE_S + 0.05)
-    for fresh in range(sequence, sequence + 200):
-        sender.send(wire.encode(sample(fresh)))
-        if fresh > sequence + 2:
-            break
+def test_a_long_stall_discards_the_backlog(pty, sender, monkeypatch):
+    monkeypatch.setattr(serial_link, "STALE_S", 60)
+    sequence, dropped = fill(sender), sender.dropped
+    monkeypatch.setattr(serial_link, "STALE_S", 0)
+    while sender.dropped == dropped:
+        sender.send(wire.encode(sample(sequence)))
+    sender.send(wire.encode(sample(sequence + 1)))
     messages = drain(pty[0])
-    assert messages[-1] == sample(fresh)
+    assert messages[-1] == sample(sequence + 1)
     assert len(messages) < 90  # a pty's far end keeps 4 kB that no flush reaches
 
 
