@@ -1,0 +1,97 @@
+"""The newest pictures and gaze, handed from the daemon's loop to the web server's thread."""
+
+import base64
+import time
+from collections import deque
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge.cameras.frame import Frame
+from edge.console.advice import Look, advise, look_at
+from firmware_bridge.sample import CameraName, EyeSample, GazeSample
+
+WATCHED_S = 2.0  # frames are wanted for this long after a page last asked
+STALE_S = 1.0
+REFRESH_S = 0.04  # pages that ask within this time share one view
+LOOKS = 30
+PICTURE_PX: dict[CameraName, int] = {"right": 320, "left": 320, "scene": 800}
+
+
+@dataclass(frozen=True, slots=True)
+class _Shot:
+    frame: Frame
+    eye: EyeSample | None
+    seen_s: float
+
+
+class LiveView:
+    """`add_*` only swap references, so a slow browser never holds up the daemon."""
+
+    def __init__(self) -> None:
+        self._unmatched: dict[CameraName, Frame] = {}
+        self._shots: dict[CameraName, _Shot] = {}
+        self._sample: tuple[GazeSample, float] | None = None
+        self._looks: dict[CameraName, deque[Look]] = {}
+        self._view: dict[str, Any] = {}
+        self._viewed_s = -WATCHED_S
+
+    @property
+    def watched(self) -> bool:
+        return time.monotonic() - self._viewed_s < WATCHED_S
+
+    def add_frame(self, camera: CameraName, frame: Frame) -> None:
+        if camera == "scene":
+            self._shots[camera] = _Shot(frame, None, time.monotonic())
+        else:
+            self._unmatched[camera] = frame
+
+    def add_sample(self, sample: GazeSample) -> None:
+        """An eye frame is shown once its sample has come, so that the outline fits the picture."""
+        now_s = time.monotonic()
+        self._sample = sample, now_s
+        for camera, frame in list(self._unmatched.items()):
+            eye = sample.left if camera == "left" else sample.right
+            if eye and frame.capture_ns <= sample.capture_ns:
+                self._shots[camera] = _Shot(self._unmatched.pop(camera), eye, now_s)
+
+    def view(self) -> dict[str, Any]:
+        now_s = time.monotonic()
+        if now_s - self._viewed_s >= REFRESH_S:
+            if not self.watched:
+                self._looks.clear()
+            self._viewed_s = now_s
+            self._view = {
+                "gaze": self._gaze(now_s),
+                "cameras": {
+                    camera: self._describe(camera, shot)
+                    for camera, shot in self._shots.copy().items()
+                    if now_s - shot.seen_s < STALE_S
+                },
+            }
+        return self._view
+
+    def _gaze(self, now_s: float) -> dict[str, Any] | None:
+        if self._sample is None or now_s - self._sample[1] >= STALE_S:
+            return None
+        sample = self._sample[0]
+        return {"x": sample.gaze_x, "y": sample.gaze_y, "reason": sample.reason}
+
+    def _describe(self, camera: CameraName, shot: _Shot) -> dict[str, Any]:
+        pixels = shot.frame.pixels
+        described = {"size": pixels.shape[1::-1], "jpeg": _jpeg(pixels, PICTURE_PX[camera])}
+        if shot.eye is None:
+            return described
+        grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+        looks = self._looks.setdefault(camera, deque(maxlen=LOOKS))
+        looks.append(look_at(grey, shot.eye))
+        return {**described, "eye": asdict(shot.eye), "advice": [*map(asdict, advise(looks))]}
+
+
+def _jpeg(pixels: np.ndarray, longest_px: int) -> str:
+    while max(pixels.shape[:2]) > longest_px * 1.25 and min(pixels.shape[:2]) > 1:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
+    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    return base64.b64encode(jpeg.tobytes()).decode()

@@ -1,0 +1,71 @@
+// Polls the daemon, and keeps the header and the stream's figures up to date.
+
+import { $, api, element, say, sleep } from "/shared/api.js";
+import { showCalibration } from "./calibration.js";
+import { showCameras, showLive } from "./cameras.js";
+import { command, fixed, showFigures } from "./widgets.js";
+
+let recording = false;
+
+/** The next request waits for this one's answer, so a slow link lowers the rate and never lags. */
+async function poll(name, periodMs, show, onError) {
+  for (;;) {
+    const pause = sleep(periodMs);
+    try {
+      if (!document.hidden) await show(await api(name));
+    } catch (error) {
+      onError?.(error);
+      await sleep(1000);
+    }
+    await pause;
+  }
+}
+
+function showHealth(text, tone, offline) {
+  say($("health"), text);
+  $("health").className = `pill ${tone}`;
+  say($("offline"), offline);
+  document.querySelector("main").classList.toggle("offline", Boolean(offline));
+  $("record").disabled = Boolean(offline);
+}
+
+function showStream(status) {
+  const dropped = Object.values(status.dropped).reduce((sum, count) => sum + count, 0);
+  say($("backend"), status.backend);
+  showFigures($("figures"), {
+    Rate: fixed(status.rate_hz, 0, " Hz"),
+    Latency: fixed(status.latency_ms?.p50, 1, " ms"),
+    p99: fixed(status.latency_ms?.p99, 1, " ms"),
+    Dropped: String(dropped),
+  });
+  const rows = Object.entries(status.cameras).map(([name, camera]) => {
+    const size = camera.size?.join(" × ") ?? "–";
+    const cells = [name, size, fixed(camera.rate_hz, 0, " Hz"), camera.dropped + camera.corrupt];
+    return element("tr", camera.lost ? "bad" : "", ...cells.map((cell) => element("td", "", cell)));
+  });
+  $("cameras").replaceChildren(...rows);
+}
+
+function showRecording({ active, path, seconds, error }) {
+  recording = active;
+  const clock = `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+  say($("record"), active ? `Stop ${clock}` : "Record");
+  $("record").classList.toggle("on", active);
+  const place = path && `${active ? "Recording to" : "Saved in"} ${path}`;
+  say($("recorded"), error ? `Recording stopped: ${error}` : place);
+  $("recorded").className = error ? "alert" : "muted";
+}
+
+function showStatus(status) {
+  const lost = Object.values(status.cameras).some((camera) => camera.lost);
+  if (lost) showHealth("camera lost", "bad");
+  else showHealth(status.healthy ? "streaming" : "no frames", status.healthy ? "good" : "warn");
+  showStream(status);
+  showRecording(status.recording);
+  showCameras(status);
+  showCalibration(status);
+}
+
+$("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
+poll("status", 200, showStatus, (error) => showHealth("offline", "bad", error.message));
+poll("live", 66, showLive);

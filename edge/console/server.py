@@ -1,0 +1,99 @@
+"""A guarded web server on a thread of its own."""
+
+import asyncio
+import ipaddress
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict
+
+from edge.console.guards import add_headers, guard
+from edge.console.settings import ConsoleSettings
+
+SHARED_FILES = Path(__file__).parent / "shared"
+MAX_REQUEST_BYTES = 64 * 1024
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def query(name: str, read: Callable[..., dict[str, Any]]) -> web.RouteDef:
+    """GET /api/NAME. Each {part} of the name is a keyword argument."""
+
+    async def handle(request: web.Request) -> web.Response:
+        return web.json_response(read(**request.match_info))
+
+    return web.get(f"/api/{name}", handle)
+
+
+def command(
+    name: str, act: Callable[..., object], arguments: type[Arguments] = Arguments
+) -> web.RouteDef:
+    """POST /api/NAME. The body's fields are the keyword arguments."""
+
+    async def handle(request: web.Request) -> web.Response:
+        result = act(**dict(arguments.model_validate_json(await request.read() or "{}")))
+        return web.json_response(result if isinstance(result, dict) else {})
+
+    return web.post(f"/api/{name}", handle)
+
+
+class PageServer:
+    """Serves the folder `page` and the `routes` under /api/, from construction until `close`."""
+
+    def __init__(
+        self, settings: ConsoleSettings, page: Path, routes: Iterable[web.RouteDef]
+    ) -> None:
+        listener = _listen(settings)
+        host, port = listener.getsockname()[:2]
+        address = ipaddress.ip_address(host)
+        token = settings.token or (None if address.is_loopback else secrets.token_urlsafe(16))
+        if address.is_unspecified:
+            host = socket.gethostname()
+        elif address.version == 6:
+            host = f"[{host}]"
+        # Browsers never send a fragment, so the token stays out of logs and referrers.
+        self.url = f"http://{host}:{port}/" + (f"#token={token}" if token else "")
+
+        async def index(request: web.Request) -> web.FileResponse:
+            return web.FileResponse(page / "index.html")
+
+        app = web.Application(
+            middlewares=[guard(settings.host, token)], client_max_size=MAX_REQUEST_BYTES
+        )
+        app.on_response_prepare.append(add_headers)
+        app.add_routes([*routes, web.get("/", index)])
+        app.add_routes([web.static("/page", page), web.static("/shared", SHARED_FILES)])
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="web", daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(listener), self._loop).result()
+
+    async def _start(self, listener: socket.socket) -> None:
+        await self._runner.setup()
+        await web.SockSite(self._runner, listener).start()
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+def _listen(settings: ConsoleSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise OSError(
+            f"cannot serve the page on {settings.host}:{settings.port}: {cause}; "
+            "choose another port or host"
+        ) from error

@@ -1,0 +1,62 @@
+"""The console: a live view of the daemon, and its controls over HTTP."""
+
+from pathlib import Path
+from typing import Literal
+
+from aiohttp import web
+
+from edge.calibrating.markers import marker_svg
+from edge.cameras.frame import Frame
+from edge.console.live import LiveView
+from edge.console.server import Arguments, PageServer, command, query
+from edge.console.settings import ConsoleSettings
+from edge.daemon.services import Control, Procedure, Service
+from firmware_bridge.sample import CameraName, GazeSample
+
+
+class _Start(Arguments):
+    procedure: Procedure
+    wearer: str | None = None
+    points: Literal[0, 5, 9] = 0
+
+
+class _Wearer(Arguments):
+    wearer: str
+
+
+class _Recording(Arguments):
+    name: str | None = None
+
+
+class Console(Service):
+    def __init__(self, settings: ConsoleSettings, control: Control) -> None:
+        self._live = LiveView()
+        routes = [
+            query("status", control.status),
+            query("live", self._live.view),
+            command("start", control.start, _Start),
+            command("finish", control.finish),
+            command("cancel", control.cancel),
+            command("select_wearer", control.select_wearer, _Wearer),
+            command("start_recording", control.start_recording, _Recording),
+            command("stop_recording", control.stop_recording),
+            web.get("/marker.svg", _marker),
+        ]
+        self._server = PageServer(settings, Path(__file__).parent / "page", routes)
+        self.url = self._server.url
+
+    def wants_frames(self, camera: CameraName) -> bool:
+        return self._live.watched
+
+    def on_frame(self, camera: CameraName, frame: Frame) -> None:
+        self._live.add_frame(camera, frame)
+
+    def on_sample(self, sample: GazeSample) -> None:
+        self._live.add_sample(sample)
+
+    def close(self) -> None:
+        self._server.close()
+
+
+async def _marker(request: web.Request) -> web.Response:
+    return web.Response(text=marker_svg(), content_type="image/svg+xml")

@@ -1,0 +1,56 @@
+import base64
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from edge.cameras.frame import Frame
+from edge.console import live
+from firmware_bridge.sample import EyeSample, EyeState, GazeSample
+
+EYE = EyeSample(EyeState.OPEN, 30, 20, 12, 10, 0, 1)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now_s=100.0, monotonic=lambda: clock.now_s)
+    monkeypatch.setattr(live, "time", clock)
+    return clock
+
+
+def frame(capture_ns, shape=(40, 60)):
+    return Frame(np.full(shape, capture_ns, np.uint8), capture_ns, capture_ns, 0)
+
+
+def decoded(camera):
+    return cv2.imdecode(np.frombuffer(base64.b64decode(camera["jpeg"]), np.uint8), 0)
+
+
+def test_frames_are_wanted_only_while_a_page_asks(clock):
+    view = live.LiveView()
+    assert not view.watched
+    view.view()
+    assert view.watched
+    clock.now_s += 3
+    assert not view.watched
+
+
+def test_an_outline_goes_with_its_own_frame(clock):
+    view = live.LiveView()
+    view.add_frame("left", frame(10))
+    view.add_sample(GazeSample(0, 10, left=EYE))
+    view.add_frame("left", frame(200))
+    left = view.view()["cameras"]["left"]
+    assert left["eye"]["x"] == 30 and decoded(left).mean() == pytest.approx(10, abs=2)
+
+
+def test_old_pictures_and_old_gaze_are_not_shown(clock):
+    view = live.LiveView()
+    view.add_frame("scene", frame(10, (1080, 1920, 3)))
+    view.add_sample(GazeSample(0, 10, gaze_x=5, gaze_y=6))
+    scene = view.view()["cameras"]["scene"]
+    assert scene["size"] == (1920, 1080) and decoded(scene).shape == (540, 960)
+    assert view.view()["gaze"]["x"] == 5
+    clock.now_s += 1.5
+    assert view.view() == {"gaze": None, "cameras": {}}

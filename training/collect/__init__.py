@@ -1,0 +1,1 @@
+"""Capturing eye images from a new headset, and labelling them for training."""
