@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from calibration.lens import MIN_DEPTH
 from calibration.model import Calibration
 from calibration.pairs import MIN_CONFIDENCE
 
 # At z = 1. Eyes converge by 20 degrees at most and hardly differ in height: beyond, one is wrong.
 MAX_DISPARITY_X, MAX_DISPARITY_Y = 0.4, 0.15
+MAX_TANGENT = 3.5  # no eye turns 74 degrees, so a pupil that says so is false
 # Per sample
 DISPARITY_RATE = 0.2
 FADE_WITH_BOTH_EYES = 0.8
@@ -85,4 +85,5 @@ def _aim(cast: Callable[..., Any] | None, pupil: Pupil | None) -> tuple[complex,
     if cast is None or pupil is None or pupil.x is None or pupil.confidence < MIN_CONFIDENCE:
         return 0j, 0.0
     x, y, z = cast(pupil.x, pupil.y)
-    return complex(x, y) / max(z, MIN_DEPTH), pupil.confidence
+    across = complex(x, y)
+    return (across / z, pupil.confidence) if abs(across) < MAX_TANGENT * z else (0j, 0.0)

@@ -72,6 +72,12 @@ class Calibration(Stored):
                 raise ValueError(f"the {name} eye's map is singular")
         return self
 
+    def noting(self, *notes: str) -> "Calibration":
+        if self.quality is None:
+            return self
+        quality = self.quality.model_copy(update={"notes": (*self.quality.notes, *notes)})
+        return self.model_copy(update={"quality": quality})
+
     def shifted(self, shifts_px: Mapping[Eye, Any]) -> "Calibration":
         """The calibration after each eye has moved in its image."""
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}

@@ -61,7 +61,7 @@ class Session:
         self.time_s, firsts = np.unique(times_s, return_index=True)
         self.target_px = np.concatenate([rows.target_px for rows in self.pairs.values()])[firsts]
         self.rays = lens.rays(self.target_px)
-        self.target, self._knot = _divide(self.time_s, self.rays)
+        self.target, self._knot, self.swept = _divide(self.time_s, self.rays)
         self.target_count = int(self.target.max()) + 1
 
     def knots(self, eye: Eye) -> Knots:
@@ -94,8 +94,8 @@ def medians(values: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
     return np.reshape(found, (len(parts), values.shape[1]))
 
 
-def _divide(time_s: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each instant's target and knot. A second visit to a place belongs to the first's target."""
+def _divide(time_s: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each instant's target, knot, and whether it is swept. Visits to one place are one target."""
     target, knot = np.zeros((2, len(time_s)), int)
     places = np.empty((0, 3))  # NaN for a block of a sweep
     for run in _runs(time_s, rays):
@@ -112,7 +112,7 @@ def _divide(time_s: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarra
             target[run] = near[0] if near.size else len(places)
             places = places if near.size else np.vstack([places, place])
         knot[run] = knot[run[0] - 1] + 1 + moments
-    return np.unique(target, return_inverse=True)[1], knot
+    return np.unique(target, return_inverse=True)[1], knot, np.isnan(places[target, 0])
 
 
 def _runs(time_s: np.ndarray, rays: np.ndarray) -> list[np.ndarray]:

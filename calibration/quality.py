@@ -48,8 +48,13 @@ def measure(session: Session, by_target: Sequence[Calibration]) -> Quality:
         )
 
     first, second = _steps(session, valid)
-    steps_deg = angles_deg(rays[first], rays[second])
-    steps_px = np.linalg.norm(gaze_px[first] - gaze_px[second], axis=1)
+
+    def steps(gaze: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """In a sweep the eye rightly moves with the marker, so that part is taken out."""
+        relative = gaze - target * session.swept[:, None]
+        return np.linalg.norm(relative[second] - relative[first], axis=1)
+
+    steps_deg, steps_px = np.degrees(steps(rays, session.rays)), steps(gaze_px, session.target_px)
     coverage_deg = np.ptp(directions_deg(session.rays[valid]), axis=0)
     return Quality(
         accuracy_deg=errors_deg[valid].mean() if known else None,

@@ -41,21 +41,29 @@ def save_lens(path: Path, lens: Lens) -> None:
 
 
 def load_lens(path: Path, size: Size | None = None) -> Lens:
-    """From our JSON or Pupil Capture's `.intrinsics`, rescaled to `size` if that is given."""
+    """Rescaled to `size`, if that is given."""
+    lenses = read_lenses(path)
+    if size is None and len(lenses) > 1:
+        raise ValueError(f"{path} holds {len(lenses)} resolutions; give --scene-size")
+    return lens_for(lenses, size or lenses[0].resolution)
+
+
+def read_lenses(path: Path) -> list[Lens]:
+    """From our JSON, or from Pupil Capture's `.intrinsics`, which has one for each resolution."""
     trouble = "does not hold usable intrinsics ({}); make them with `gazed intrinsics`"
     if path.suffix.lower() == ".intrinsics":
         entries = [e for e in _read(path, msgpack.unpackb, trouble).values() if isinstance(e, dict)]
     else:
         entries = [_read(path, _parse_json, trouble)]
     measured = [entry for entry in entries if entry.get("cam_type") != "dummy"]
-    if not (lenses := [_build(Lens, entry, path, trouble) for entry in measured]):
+    if not measured:
         raise ValueError(f"{path} {trouble.format('no measured lens')}")
-    if size is None:
-        if len(lenses) > 1:
-            raise ValueError(f"{path} holds {len(lenses)} resolutions; give --scene-size")
-        return lenses[0]
-    lens = max(lenses, key=lambda one: (one.resolution == size, same_shape(one.resolution, size)))
-    return lens.rescaled(size)
+    return [_build(Lens, entry, path, trouble) for entry in measured]
+
+
+def lens_for(lenses: list[Lens], size: Size) -> Lens:
+    best = max(lenses, key=lambda one: (one.resolution == size, same_shape(one.resolution, size)))
+    return best.rescaled(size)
 
 
 def read_pairs(path: Path) -> dict[Eye, Pairs]:

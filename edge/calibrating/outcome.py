@@ -1,0 +1,45 @@
+"""What a finished procedure comes to. This is the slow part, and touches no shared state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from calibration import fit
+from calibration.model import Calibration, Quality, View
+from calibration.pairing import pair_traces
+from calibration.refusal import Refused, rarely_seen
+from edge.calibrating.gathering import Gathering
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str
+    cause: str | None = None  # of a failure
+    quality: Quality | None = None
+    calibration: Calibration | None = None  # to put in force
+
+
+def conclude(
+    gathering: Gathering, current: Calibration | None, views: Mapping[Any, View], lens_known: bool
+) -> Outcome:
+    """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
+    try:
+        eyes, marker = gathering.traces()
+        if not eyes:
+            raise rarely_seen("left or right", "in no sample")
+        maps = current.eyes if current else {}
+        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, maps)
+        if current is None:
+            made = fit.calibrate(pairs, gathering.lens if lens_known else None, views)
+            if delay_s:
+                made = made.noting(f"The scene camera's delay is {delay_s * 1e3:.0f} ms.")
+            assert made.quality is not None
+            return Outcome(made.quality.summary(), None, made.quality, made)
+        if gathering.procedure == "recentre":
+            return Outcome("Recentred.", calibration=fit.recentre(current, pairs))
+        quality = fit.validate(current, pairs)
+    except Refused as refusal:
+        return Outcome(str(refusal), refusal.cause)
+    if (quality.accuracy_deg or 0) > fit.TOLERANCE_DEG:
+        return Outcome(f"{quality.summary()} Recentre, or calibrate again.", "inaccurate", quality)
+    return Outcome(quality.summary(), None, quality)
