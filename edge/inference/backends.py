@@ -69,7 +69,7 @@ def choose_backend(name: str = "auto", models: Path | None = None) -> Backend:
         )
     if runtime == GPU and (problem := gpu_problem()):
         raise RuntimeError(f"the back end {GPU} cannot run here: {problem}")
-    backends = _backends(models, runtime)
+    backends = backends_of(models, runtime)
     if not precision:
         return _fastest(backends, measure_backends(models)) if runtime == GPU else backends[0]
     for backend in backends:
@@ -84,7 +84,9 @@ def choose_backend(name: str = "auto", models: Path | None = None) -> Backend:
 def list_backends(models: Path | None = None) -> list[Backend]:
     """Each runtime that works here, with each precision of the folder; the CPU comes first."""
     runtimes = [CPU] if gpu_problem() else [CPU, GPU]
-    return [backend for runtime in runtimes for backend in _backends(models or EYE_MODELS, runtime)]
+    return [
+        backend for runtime in runtimes for backend in backends_of(models or EYE_MODELS, runtime)
+    ]
 
 
 def gpu_expected() -> bool:
@@ -114,14 +116,14 @@ def measured_backends(models: Path) -> Timings:
 
 
 def _automatic(models: Path) -> Backend:
-    plain = _backends(models, CPU)[0]
+    plain = backends_of(models, CPU)[0]
     if not gpu_expected():
         return plain
     if problem := gpu_problem():
         return replace(plain, fallback=problem)
     try:
         timings = measure_backends(models)
-        _fastest(_backends(models, GPU), timings)  # raises if no engine works
+        _fastest(backends_of(models, GPU), timings)  # raises if no engine works
         backend = _fastest(list_backends(models), timings)
         for network in backend.networks():
             backend.open_runner(network).close()
@@ -137,7 +139,7 @@ def _fastest(backends: list[Backend], timings: Timings) -> Backend:
     return min(working, key=lambda backend: timings[backend.name])
 
 
-def _backends(models: Path, runtime: str) -> list[Backend]:
+def backends_of(models: Path, runtime: str) -> list[Backend]:
     """The folder itself, then the exports inside it that were made from its present weights."""
     manifest = read_manifest(models)
     backends = [Backend(runtime, manifest.precision, models)]

@@ -94,7 +94,7 @@ def build_plan(model: Path, batch: int) -> bytes:
 
 
 def _follow_graph_types(trt: Any, model: Path, network: Any, config: Any) -> None:
-    """A weakly typed builder needs leave to use each precision, and would then use it everywhere."""
+    """A weakly typed builder needs leave to use a precision, and would then use it anywhere."""
     import onnx
 
     graph = onnx.load(model).graph

@@ -34,14 +34,15 @@ def check_against_onnx(runner: Runner, model: Path) -> None:
     images = probe_images(runner.input_shape)
     with closing(OnnxRunner(model)) as reference:
         expected = _answers(reference, images, 1)
-    allowed = TOLERANCE * np.ptp(expected, axis=0) + 0.01 * np.abs(expected).mean(axis=0) + 0.01
+    spread = np.ptp(expected, axis=0)
+    allowed = TOLERANCE * np.maximum(spread, np.median(spread)) + 0.01
     for batch in range(1, MAX_BATCH + 1):
         answers = _answers(runner, images, batch)
-        agreeing = (np.abs(answers - expected) <= allowed).all(axis=1)
-        if agreeing.mean() < 0.85 or not np.isfinite(answers).all():
+        errors = np.quantile(np.abs(answers - expected), 0.75, axis=0)
+        if not (np.isfinite(answers).all() and (errors <= allowed).all()):
             raise RuntimeError(
-                f"the engine for {model} agrees with ONNX Runtime on only {agreeing.sum()} of "
-                f"{len(images)} images; use another precision, or --backend onnxruntime"
+                f"the engine for {model} does not answer as ONNX Runtime does; "
+                "use another precision, or --backend onnxruntime"
             )
 
 

@@ -45,7 +45,7 @@ class Gpu:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """pycuda aborts the process if a thread ends with a context pushed, so none outlives this."""
+        """pycuda aborts the process if a thread ends with a context pushed, so none stays so."""
         try:
             self.context.push()
             try:

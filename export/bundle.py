@@ -1,0 +1,92 @@
+"""`gazed bundle`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import click
+
+from export.archive import Bundle, pack, seal
+from export.targets import TARGETS, Target
+from export.wheels import download_dependencies, write_own_wheel
+
+
+def assemble(folder: Path, target: Target, models: Path | None, config: Path | None) -> Bundle:
+    if config:
+        add_settings(folder, config, models)
+    add_models(folder, models)
+    write_own_wheel(folder / "wheels")
+    download_dependencies(folder, target)
+    return seal(folder, target)
+
+
+def add_settings(folder: Path, config: Path, models: Path | None) -> None:
+    """Files that the settings name by a relative path travel with them."""
+    from edge.daemon.settings import load_settings
+
+    settings, home = load_settings(config), config.absolute().parent
+    if not settings.cameras.eyes:
+        raise ValueError(f"{config} names no eye camera; add a table [cameras.right]")
+    if settings.models and models:
+        raise ValueError(f"{config} names models of its own; remove that line, or --models")
+    (folder / "settings").mkdir(parents=True)
+    named = [settings.models, settings.face_detector, *dict(settings.calibration).values()]
+    named += [Path(camera.target) for camera in settings.cameras.named.values() if camera.is_file]
+    for path in named:
+        if isinstance(path, Path) and path.is_relative_to(home) and path.exists():
+            if ".." in (relative := path.relative_to(home)).parts:
+                raise ValueError(f"{config} names {relative}; move that into the same folder")
+            copy = folder / "settings" / relative
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, copy)
+    shutil.copyfile(config, folder / "settings/gazed.toml")
+
+
+def add_models(folder: Path, models: Path | None) -> None:
+    """They become the headset's default models, with each precision that the folder holds."""
+    from edge.inference.backends import CPU, backends_of
+    from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
+
+    models = models or EYE_MODELS
+    kind = "face" if read_manifest(models).method.startswith("face") else "eye"
+    for backend in backends_of(models, CPU):
+        copy = folder / "models" / kind / backend.models.relative_to(models)
+        copy.mkdir(parents=True)
+        for path in [backend.models / MANIFEST, *backend.networks()]:
+            shutil.copy(path, copy)
+
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+models_option = click.option(
+    "--models",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder from `gazed export`. Default: the shipped models.",
+)
+config_option = click.option(
+    "--config",
+    type=FILE,
+    help="Settings for a headset that has none. Default: starter settings for the cameras it finds.",
+)
+
+
+@click.command(epilog="Example: gazed bundle --config headset.toml --out headset.tar")
+@click.option(
+    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The archive."
+)
+@click.option(
+    "--jetpack",
+    type=click.Choice(list(TARGETS)),
+    default="6",
+    show_default=True,
+    help="The headset's JetPack; `none` is a Linux machine like this one.",
+)
+@models_option
+@config_option
+def bundle(out: Path, jetpack: str, models: Path | None, config: Path | None) -> None:
+    """Make one archive that installs gazed on a Jetson without a network."""
+    with tempfile.TemporaryDirectory() as folder:
+        made = assemble(Path(folder), TARGETS[jetpack], models, config)
+        pack(made, out)
+    size_mb = out.stat().st_size / 1e6
+    click.echo(f"Wrote {out}: gazed {made.release} for {made.target['name']}, {size_mb:.0f} MB")
+    click.echo(f"Install it with: gazed flash USER@HOST --bundle {out}")

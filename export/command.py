@@ -1,0 +1,140 @@
+"""`gazed export`."""
+
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge.files.atomic import sync
+from edge.inference.backends import CPU, PRECISIONS, backends_of, choose_backend, gpu_problem
+from edge.inference.builder import build_plan, load_tensorrt
+from edge.inference.tensorrt_runner import BATCHES, TensorRtRunner
+from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
+from export.exporter import Exporter, Report
+from export.samples import read_samples, rendered_samples
+
+EXISTING = click.Path(exists=True, path_type=Path)
+
+
+def check_folders(models: Path, out: Path) -> None:
+    if (precision := read_manifest(models).precision) != "fp32":
+        raise ValueError(f"{models} is already {precision}; export the FP32 models it came from")
+    if out.resolve() == models.resolve():
+        raise ValueError(f"{out} is the source itself; name another folder for --out")
+    if any(out.glob("*.onnx")) or (out / MANIFEST).exists():
+        is_export = (out / MANIFEST).exists() and b'"source_sha256"' in (
+            out / MANIFEST
+        ).read_bytes()
+        if not is_export:
+            raise ValueError(f"{out} holds models that are no export; name another folder")
+
+
+def open_exporter(models: Path, images: Path | None) -> Exporter:
+    samples = read_samples(images, colour=False) if images else rendered_samples()
+    exporter = Exporter(models, samples)
+    if images and not len(exporter.held_out.with_pupil):
+        raise ValueError(f"the models find no pupil in {images}; give images that they can track")
+    return exporter
+
+
+def compile_engines(exporter: Exporter, folder: Path) -> dict[str, Any]:
+    """With a GPU the engines are also run, verified and cached."""
+    built: dict[str, Any] = {"builder": load_tensorrt().version}
+    if problem := gpu_problem():
+        networks = backends_of(folder, CPU)[0].networks()
+        sizes = [len(build_plan(network, batch)) for network in networks for batch in BATCHES]
+        return {**built, "size_bytes": sum(sizes), "not_run": problem}
+    return {**built, **asdict(exporter.verify(folder, TensorRtRunner))}
+
+
+def publish(staged: Path, out: Path) -> None:
+    """Other files in `out` stay. Manifests go last, so no reader accepts a mixture."""
+    for path in sorted(staged.rglob("*.*"), key=lambda path: path.name == MANIFEST):
+        (place := out / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
+        sync(path)
+        path.replace(place)
+
+
+def summary(report: Report, engines: dict[str, Any] | None) -> str:
+    found = report.comparison
+    rows = {
+        "size": f"{report.size_bytes / 1e3:,.0f} kB, from {report.source_size_bytes / 1e3:,.0f}",
+        "same state": f"{found.state_agreement:.1%} of {found.images} held-out images",
+    }
+    if found.p95_shift_px is not None:
+        rows["centre shift"] = (
+            f"median {found.median_shift_px:.3f} px, p95 {found.p95_shift_px:.3f}"
+        )
+    if found.jitter_px is not None and found.source_jitter_px is not None:
+        rows["jitter"] = f"{found.jitter_px:.3f} px, from {found.source_jitter_px:.3f}"
+    rows["CPU time"] = f"{found.time_us:,.0f} µs an image, from {found.source_time_us:,.0f}"
+    if report.precision != "fp32":
+        rows["layers"] = f"{report.converted_layers} of {report.layers}; the rest stay in FP32"
+    if engines and "not_run" in engines:
+        rows["engines"] = (
+            f"compile with {engines['builder']}; not run or kept: {engines['not_run']}"
+        )
+    elif engines:
+        rows["engines"] = (
+            f"verified with {engines['builder']}, {engines['time_us']:,.0f} µs an image"
+        )
+    return "\n".join([report.precision, *(f"  {name:14}{text}" for name, text in rows.items())])
+
+
+@click.command(epilog="Example: gazed export --precision int8 --images my-eyes --out models-int8")
+@click.argument("models", type=EXISTING, required=False)
+@click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS, case_sensitive=False),
+    help="Default: FP32, with FP16 and INT8 in subfolders for the headset to choose from.",
+)
+@click.option(
+    "--images",
+    type=EXISTING,
+    help="A folder, video or recording to tune and verify on. Default: rendered eyes.",
+)
+@click.option("--engines", is_flag=True, help="Also compile TensorRT engines for this machine.")
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A folder."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+def export(
+    models: Path | None,
+    precision: str | None,
+    images: Path | None,
+    engines: bool,
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Make FP32, FP16 or INT8 versions of MODELS, by default the shipped ones.
+
+    Each is compared with its source on images that it was not tuned on, and refused if it differs.
+    """
+    models = models or EYE_MODELS
+    check_folders(models, out)
+    if engines and not load_tensorrt().is_rtx and (problem := gpu_problem()):
+        raise RuntimeError(f"cannot compile engines: {problem}")
+    exporter = open_exporter(models, images)
+    places = {precision: "."} if precision else {"fp32": ".", "fp16": "fp16", "int8": "int8"}
+    results = {}
+    beside = next(path for path in (out.resolve(), *out.resolve().parents) if path.is_dir())
+    with tempfile.TemporaryDirectory(prefix=".", dir=beside) as staged:
+        for name, place in places.items():
+            report = exporter.export(name, folder := Path(staged, place))
+            built = compile_engines(exporter, folder) if engines else None
+            fields = asdict(report)
+            results[name] = {**fields.pop("comparison"), **fields, "engines": built}
+            if not as_json:
+                click.echo(summary(report, built))
+        publish(Path(staged), out)
+    backend = choose_backend("auto", out).description if engines else None
+    if as_json:
+        figures = results[precision] if precision else {"exports": list(results.values())}
+        click.echo(json.dumps({"out": str(out), "backend": backend, **figures}))
+    else:
+        click.echo(
+            f"Wrote {out}" + (f". The default back end here is {backend}" if backend else "")
+        )

@@ -1,0 +1,1 @@
+"""What travels in a bundle and runs on the headset: the installer, units and udev rules."""

@@ -1,0 +1,129 @@
+"""One folder of FP32 models in, a verified folder in another precision out."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import onnx
+from tqdm import tqdm
+
+from edge.inference.runner import OpenRunner
+from edge.models.manifest import network_path, read_manifest, write_manifest
+from edge.tracking.tracker import Tracker
+from edge.tracking.trackers import open_tracker
+from export.graphs import last_layers, layers, to_fp16, to_int8
+from export.quantize import Damage, RecordingRunner, input_ranges
+from export.samples import Samples
+from export.verify import Comparison, Reference, compare
+
+FLOAT_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)  # of the layers, tried in turn
+TUNING_LEEWAY = 0.5  # so that what passes on the tuning images also passes on others
+
+Ranges = dict[str, dict[str, float]]  # by role, then by layer
+
+
+@dataclass(frozen=True)
+class Report:
+    precision: str
+    layers: int
+    converted_layers: int  # the others stay in FP32
+    size_bytes: int
+    source_size_bytes: int
+    comparison: Comparison
+
+
+class Exporter:
+    def __init__(self, source: Path, samples: Samples, **tracker_options: Any) -> None:
+        self._source, self._samples, self._options = source, samples, tracker_options
+        self._manifest = read_manifest(source)
+        with closing(self._tracker(source)) as tracker:
+            self.held_out = Reference(tracker, samples.held_out)
+        with closing(self._tracker(source, RecordingRunner)) as tracker:
+            self._tuning = Reference(tracker, samples.tuning)
+            recorders = cast(dict[str, RecordingRunner], tracker.runners)
+        self._models = {role: onnx.load(network_path(source, role)) for role in recorders}
+        # A network that no image reached can be neither tuned nor verified, so it stays as it is.
+        self._inputs = {role: runner.inputs for role, runner in recorders.items() if runner.inputs}
+
+    def export(self, precision: str, folder: Path) -> Report:
+        """Fills `folder`. Raises ValueError if the result does not track as the source does."""
+        if precision == "int8":
+            count = self._write_int8(folder)
+        else:
+            chosen = {
+                role: self._inner_layers(role) for role in self._inputs if precision == "fp16"
+            }
+            converted = {role: to_fp16(self._models[role], names) for role, names in chosen.items()}
+            self._write(folder, precision, converted)
+            count = sum(map(len, chosen.values()))
+        return Report(
+            precision,
+            layers=sum(len(layers(model)) for model in self._models.values()),
+            converted_layers=count,
+            size_bytes=self._size_bytes(folder),
+            source_size_bytes=self._size_bytes(self._source),
+            comparison=self.verify(folder),
+        )
+
+    def verify(self, folder: Path, open_runner: OpenRunner | None = None) -> Comparison:
+        with closing(self._tracker(folder, open_runner)) as tracker:
+            comparison = compare(tracker, self.held_out)
+        if faults := comparison.faults():
+            raise ValueError(
+                f"the {read_manifest(folder).precision} export is refused, and nothing was "
+                f"written: it {', and '.join(faults)}. Ask for a higher --precision, "
+                "or give --images from your own headset"
+            )
+        return comparison
+
+    def _write_int8(self, folder: Path) -> int:
+        """Leaves the first candidate that tracks well on the tuning images, or else the last."""
+        for ranges in self._int8_candidates():
+            converted = {role: to_int8(self._models[role], ranges[role]) for role in ranges}
+            self._write(folder, "int8", converted)
+            with closing(self._tracker(folder)) as tracker:
+                if not compare(tracker, self._tuning).faults(TUNING_LEEWAY):
+                    break
+        return sum(map(len, ranges.values()))
+
+    def _int8_candidates(self) -> Iterator[Ranges]:
+        """Every layer quantized, then with ever more of the most sensitive ones left in float."""
+        ranges = {role: input_ranges(self._models[role], fed) for role, fed in self._inputs.items()}
+        yield ranges
+        meters = {role: Damage(self._models[role], fed) for role, fed in self._inputs.items()}
+        every = [(role, name) for role in ranges for name in ranges[role]]
+        damage = {
+            (role, name): meters[role].of({name: ranges[role][name]})
+            for role, name in tqdm(every, "Ranking layers", disable=None, leave=False)
+        }
+        every.sort(key=damage.__getitem__, reverse=True)
+        for count in sorted(
+            {round(share * len(every)) for share in FLOAT_SHARES} - {0, len(every)}
+        ):
+            yield {
+                role: {name: ranges[role][name] for owner, name in every[count:] if owner == role}
+                for role in ranges
+            }
+
+    def _inner_layers(self, role: str) -> set[str]:
+        return layers(self._models[role]).keys() - last_layers(self._models[role])
+
+    def _write(self, folder: Path, precision: str, converted: dict[str, onnx.ModelProto]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for role in self._models:
+            if role in converted:
+                onnx.save(converted[role], network_path(folder, role))
+            else:
+                shutil.copyfile(network_path(self._source, role), network_path(folder, role))
+        export = {"source_sha256": self._manifest.sha256, "images": self._samples.origin}
+        provenance = {**self._manifest.provenance, "export": export}
+        write_manifest(folder, self._manifest.method, list(self._models), precision, provenance)
+
+    def _size_bytes(self, folder: Path) -> int:
+        return sum(network_path(folder, role).stat().st_size for role in self._models)
+
+    def _tracker(self, folder: Path, open_runner: OpenRunner | None = None) -> Tracker:
+        return open_tracker(folder, open_runner, stills=True, **self._options)

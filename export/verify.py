@@ -1,0 +1,123 @@
+"""Comparing an export with its source through the real tracker, in users' terms."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from edge.tracking.metrics import REFERENCE_DIAGONAL_PX
+from edge.tracking.tracker import Tracker
+
+# Shifts are at the reference diagonal, at which a hit lies within 5 px.
+MAX_SHIFT_PX = 0.5  # at the 95th percentile
+MOVED_PX = 2.5
+MAX_MOVED_SHARE = 0.02
+MAX_CHANGED_STATE_SHARE = 0.015
+MAX_ADDED_JITTER = 0.25, 0.02  # a share of the source's, plus pixels
+
+FIXATIONS, FIXATION_FRAMES, SENSOR_NOISE = 16, 8, 2.0
+
+
+class Trace(NamedTuple):
+    """What a tracker made of some images. A centre that it did not find is NaN."""
+
+    states: np.ndarray
+    centres_px: np.ndarray  # (images, pupils, 2), at the reference diagonal
+    time_us: float
+
+
+class Reference:
+    """The source's answers, for any number of exports to be held against."""
+
+    def __init__(self, tracker: Tracker, images: list[np.ndarray]) -> None:
+        self.images = images
+        self.trace = trace(tracker, images)
+        self.with_pupil = np.flatnonzero(np.isfinite(self.trace.centres_px).all(axis=(1, 2)))
+        random = np.random.default_rng(0)
+        self.fixations = [
+            np.clip(random.normal(images[index] + 0.5, SENSOR_NOISE), 0, 255).astype(np.uint8)
+            for index in random.permutation(self.with_pupil)[:FIXATIONS]
+            for _ in range(FIXATION_FRAMES)
+        ]
+        self.jitter_px = _jitter_px(tracker, self.fixations)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Shifts and jitter are None if the source found no pupil."""
+
+    images: int
+    state_agreement: float
+    median_shift_px: float | None
+    p95_shift_px: float | None
+    moved_share: float  # of the images: a pupil shifted by over MOVED_PX
+    jitter_px: float | None
+    source_jitter_px: float | None
+    time_us: float
+    source_time_us: float
+
+    def faults(self, leeway: float = 1.0) -> list[str]:
+        """Empty if the export is good. A `leeway` under 1 tightens every limit."""
+        faults = []
+        one_image = 1.01 * math.floor(leeway) / self.images  # any set may hold one borderline eye
+        if 1 - self.state_agreement > max(leeway * MAX_CHANGED_STATE_SHARE, one_image):
+            faults.append(f"agrees on the eye's state in only {self.state_agreement:.1%} of images")
+        if self.moved_share > max(leeway * MAX_MOVED_SHARE, one_image):
+            faults.append(
+                f"moves the pupil by over {MOVED_PX} px in {self.moved_share:.1%} of images"
+            )
+        if (self.p95_shift_px or 0) > leeway * MAX_SHIFT_PX:
+            faults.append(f"shifts one pupil in twenty by {self.p95_shift_px:.2f} px or more")
+        if self.jitter_px is not None and self.source_jitter_px is not None:
+            share, floor_px = MAX_ADDED_JITTER
+            added_px = self.jitter_px - self.source_jitter_px
+            if added_px > leeway * (share * self.source_jitter_px + floor_px):
+                faults.append(
+                    f"raises jitter from {self.source_jitter_px:.3f} to {self.jitter_px:.3f} px"
+                )
+        return faults
+
+
+def compare(tracker: Tracker, reference: Reference) -> Comparison:
+    expected, found = reference.trace, trace(tracker, reference.images)
+    shifts_px = np.linalg.norm(found.centres_px - expected.centres_px, axis=2).max(axis=1)
+    lost = np.isnan(found.centres_px) != np.isnan(expected.centres_px)
+    agreeing = (found.states == expected.states) & ~lost.any(axis=(1, 2))
+    shifts_px = shifts_px[np.isfinite(shifts_px)]
+    median, p95 = np.percentile(shifts_px, [50, 95]).tolist() if len(shifts_px) else (None, None)
+    return Comparison(
+        images=len(agreeing),
+        state_agreement=float(agreeing.mean()),
+        median_shift_px=median,
+        p95_shift_px=p95,
+        moved_share=float((shifts_px > MOVED_PX).sum() / len(agreeing)),
+        jitter_px=_jitter_px(tracker, reference.fixations),
+        source_jitter_px=reference.jitter_px,
+        time_us=found.time_us,
+        source_time_us=expected.time_us,
+    )
+
+
+def trace(tracker: Tracker, images: list[np.ndarray]) -> Trace:
+    states, centres, times_ns = [], [], []
+    for pixels in tqdm(images, "Tracking", disable=None, leave=False, delay=1):
+        start_ns = time.perf_counter_ns()
+        result = tracker.track(pixels)
+        times_ns.append(time.perf_counter_ns() - start_ns)
+        states.append(result.state.value)
+        scale = REFERENCE_DIAGONAL_PX / math.hypot(*pixels.shape[:2])
+        centres.append(np.array([(result.x, result.y)], float) * scale)
+    return Trace(np.array(states), np.array(centres), float(np.median(times_ns)) / 1e3)
+
+
+def _jitter_px(tracker: Tracker, fixations: list[np.ndarray]) -> float | None:
+    """The median, over still eyes under sensor noise, of the RMS step between frames."""
+    if not fixations:
+        return None
+    centres = trace(tracker, fixations).centres_px
+    steps = np.diff(centres.reshape(-1, FIXATION_FRAMES, *centres.shape[1:]), axis=1)
+    rms_px = np.sqrt(np.square(steps).sum(axis=3).mean(axis=(1, 2)))
+    return float(np.median(rms_px[np.isfinite(rms_px)])) if np.isfinite(rms_px).any() else None
