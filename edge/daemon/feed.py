@@ -1,0 +1,181 @@
+"""One camera on its own thread, so that it can hold up no other, reopened whenever it fails."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from edge.cameras import open_camera
+from edge.cameras.frame import Camera, CorruptFrame, Frame
+from edge.cameras.settings import CameraSettings
+from edge.daemon.settings import without_password
+from firmware_bridge.sample import CameraName
+
+log = logging.getLogger(__name__)
+
+NEVER_NS = 2**63 - 1
+LOST_AFTER_NS = 60_000_000  # or 2.5 frames of a slow camera
+REOPEN_AFTER_NS = 1_000_000_000
+FIRST_FRAME_NS = 5_000_000_000  # Argus takes seconds to start
+STALE_NS = 250_000_000
+READ_TIMEOUT_S = 0.1
+RETRY_S = (0.1, 0.2, 0.5, 1.0)
+RATE_FRAMES = 64
+
+
+class Feed:
+    """Keeps the newest `depth` frames, and calls `wake` whenever there is news."""
+
+    def __init__(
+        self,
+        name: CameraName,
+        settings: CameraSettings,
+        wake: Callable[[], None],
+        start_ns: int | None = None,
+        colour: bool = False,
+        depth: int = 1,
+    ) -> None:
+        self.name, self.settings = name, settings
+        self.size: tuple[int, int] | None = None
+        self.period_ns = round(1e9 / (settings.fps or 30))
+        self.due_ns = time.monotonic_ns() + FIRST_FRAME_NS  # lost, if no frame has come by then
+        self.opened = 0
+        self.error: str | None = None
+        self.ended = False
+        self.failure: Exception | None = None  # what no reopening can mend
+        self.frames = self.dropped = self.corrupt = 0
+        self._open = lambda: open_camera(settings, colour, name, start_ns)
+        self._wake = wake
+        self._file = settings.is_file
+        self._live = not self._file and settings.kind != "sim"
+        self._waiting: deque[Frame] = deque(maxlen=depth)
+        self._previous: Frame | None = None
+        self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
+        self._retries = 0
+        self.stopping = threading.Event()
+        self.thread = threading.Thread(target=self._run, name=f"{name} camera", daemon=True)
+        self.thread.start()
+
+    def take(self) -> Frame | None:
+        """The oldest waiting frame that is still fresh."""
+        while self._waiting:
+            frame = self._waiting.popleft()
+            if time.monotonic_ns() - frame.arrival_ns < STALE_NS:
+                return frame
+            self.dropped += 1
+        return None
+
+    @property
+    def finished(self) -> bool:
+        return self.ended and not self._waiting
+
+    def status(self) -> dict[str, Any]:
+        lost = time.monotonic_ns() > self.due_ns
+        return {
+            "source": without_password(self.settings.source),
+            "size": self.size,
+            "rate_hz": 0.0 if lost or not self.frames else round(1e9 / self.period_ns, 1),
+            "frames": self.frames,
+            "dropped": self.dropped,
+            "corrupt": self.corrupt,
+            "reopened": max(self.opened - 1, 0),
+            "lost": lost,
+            "error": self.error,
+        }
+
+    def _run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                with closing(self._open()) as camera:
+                    self.opened += 1
+                    self._read_until_stopped(camera)
+            except Exception as error:
+                if not self._can_retry(error):
+                    self._end(error)
+                    return
+                self._report(error)
+                self.stopping.wait(RETRY_S[min(self._retries, len(RETRY_S) - 1)])
+                self._retries += 1
+
+    def _can_retry(self, error: Exception) -> bool:
+        """Settings that a camera has never met are the user's mistake, and end the run."""
+        return self._live and (self.frames > 0 or isinstance(error, OSError | EOFError))
+
+    def _read_until_stopped(self, camera: Camera) -> None:
+        self._times_ns.clear()
+        give_up_ns = time.monotonic_ns() + FIRST_FRAME_NS
+        trouble = "sends no frames"
+        while not self.stopping.is_set():
+            try:
+                frame = camera.read(READ_TIMEOUT_S)
+            except CorruptFrame:
+                frame, trouble = None, "sends corrupt frames"
+                self.corrupt += 1
+            except OSError:
+                self.due_ns = 0  # now, because closing a broken device can take long
+                raise
+            if frame and self._repeats(frame):
+                frame, trouble = None, "repeats one frame"
+            if frame:
+                self._accept(frame)
+                give_up_ns = frame.arrival_ns + max(REOPEN_AFTER_NS, 5 * self.period_ns)
+                trouble = "sends no frames"
+            elif trouble != "sends no frames":
+                give_up_ns = min(give_up_ns, time.monotonic_ns() + REOPEN_AFTER_NS)
+            if self._live and not frame and time.monotonic_ns() > give_up_ns:
+                raise OSError(f"{self.settings.source} {trouble}; check its cable and power")
+
+    def _repeats(self, frame: Frame) -> bool:
+        """Noise makes every real exposure differ, so an exact copy is a frozen camera."""
+        if not self._live or self._previous is None:
+            return False
+        old, new = self._previous.pixels, frame.pixels
+        return old[::64].tobytes() == new[::64].tobytes() and np.array_equal(old, new)
+
+    def _accept(self, frame: Frame) -> None:
+        times_ns = self._times_ns
+        if times_ns and self._previous:
+            self.dropped += max(frame.sequence - self._previous.sequence - 1, 0)
+            self.period_ns = max((frame.capture_ns - times_ns[0]) // len(times_ns), 1)
+        times_ns.append(frame.capture_ns)
+        self._previous = frame
+        self.size = frame.pixels.shape[1], frame.pixels.shape[0]
+        self.frames += 1
+        patience_ns = max(LOST_AFTER_NS, self.period_ns * 5 // 2)
+        self.due_ns = NEVER_NS if self._file else frame.arrival_ns + patience_ns
+        if len(self._waiting) == self._waiting.maxlen:
+            self.dropped += 1
+        self._waiting.append(frame)
+        self._wake()
+        if self.error:
+            log.info("The %s camera is back.", self.name)
+            self.error, self._retries = None, 0
+
+    def _report(self, error: Exception) -> None:
+        message = without_password(str(error)) or "its stream ended"
+        if message != self.error:
+            log.warning("The %s camera is lost: %s", self.name, message)
+        self.error, self.due_ns = message, 0
+        self._wake()
+
+    def _end(self, error: Exception) -> None:
+        if isinstance(error, EOFError):
+            self.due_ns = time.monotonic_ns() + LOST_AFTER_NS
+            self.ended = True
+        else:
+            self.failure = error
+        self._wake()
+
+
+def close_feeds(feeds: list[Feed]) -> None:
+    """A driver that hangs is left to the end of the process."""
+    for feed in feeds:
+        feed.stopping.set()
+    deadline_s = time.monotonic() + 2 * READ_TIMEOUT_S
+    for feed in feeds:
+        feed.thread.join(max(deadline_s - time.monotonic(), 0))

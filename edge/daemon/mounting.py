@@ -1,0 +1,88 @@
+"""What a calibration must know about the cameras of a run."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from calibration.lens import Lens
+from calibration.model import Calibration, View
+from edge.calibrating.wearers import starting_calibration
+from edge.cameras.settings import CameraSettings
+from edge.daemon.settings import Cameras, Settings, without_password
+from firmware_bridge.sample import CameraName
+
+if TYPE_CHECKING:
+    from edge.recording.contents import Recording
+
+VIEW_KEYS = {"half", "crop", "rotation", "flip"}
+Sizes = Mapping[CameraName, tuple[int, int]]
+
+
+def recording_of(camera: CameraSettings) -> "Recording | None":
+    if not (camera.is_file and Path(camera.target).is_dir()):
+        return None
+    from edge.recording.reader import is_recording, open_recording
+
+    folder = Path(camera.target)
+    return open_recording(folder) if is_recording(folder) else None
+
+
+def as_recorded(settings: Settings) -> Settings:
+    """A replayed eye is cropped and turned as it was then, and a lone left eye stays the left."""
+    cameras = settings.cameras
+    if cameras.right and not cameras.left:
+        recording = recording_of(cameras.right)
+        if recording and "right" not in recording.cameras and "left" in recording.cameras:
+            cameras = Cameras(left=cameras.right, scene=cameras.scene)
+    changes: dict[str, Any] = {}
+    for eye, camera in cameras.eyes.items():
+        if camera == camera.capture and (recording := recording_of(camera)):
+            with suppress(KeyError, TypeError, AttributeError):  # not one of our recordings
+                then = recording.info["settings"]["cameras"][eye]
+                changes |= {f"cameras.{eye}.{key}": then.get(key) for key in VIEW_KEYS}
+    return settings.model_copy(update={"cameras": cameras}).changed(changes)
+
+
+def first_calibration(settings: Settings) -> Calibration | None:
+    """The one that was named; else a replayed recording's own; else the last wearer's."""
+    named = settings.calibration.file or settings.calibration.wearer
+    if not named and (recording := recording_of(next(iter(settings.cameras.eyes.values())))):
+        return recording.calibration_at(0)
+    return starting_calibration(settings.calibration)
+
+
+def own_lens(scene: CameraSettings | None) -> Lens | None:
+    """The intrinsics that a scene source brings with it."""
+    if scene is None or scene != scene.capture:
+        return None
+    if scene.kind == "sim":
+        from edge.simulator.scene import SCENE_INTRINSICS
+
+        return Lens.model_validate(SCENE_INTRINSICS)
+    recording = recording_of(scene)
+    return recording.lens if recording and recording.lens_known else None
+
+
+def fitted(calibration: Calibration, settings: Settings, sizes: Sizes) -> Calibration:
+    """Rescaled to these cameras. Raises ValueError if it was made with others."""
+    if settings.eyes.keys().isdisjoint(calibration.eyes):
+        raise ValueError(f"it is for the {next(iter(calibration.eyes))} eye, which has no camera")
+    return calibration.adapted_to(views_of(settings, sizes))
+
+
+def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, View]:
+    cameras: dict[Any, CameraSettings] = {**settings.cameras.named, **settings.eyes}
+    return {
+        name: View(size=size, device=_identity(name, cameras[name])) for name, size in sizes.items()
+    }
+
+
+def _identity(name: CameraName, camera: CameraSettings) -> str:
+    """Pupils are given in the frame as delivered, so only the scene's turns and crops count."""
+    if camera.kind in ("file", "sim"):
+        return ""
+    keys = VIEW_KEYS if name == "scene" else {"half"}
+    view = camera.model_dump(include=keys, exclude_defaults=True)
+    source = camera.target if camera.device else without_password(camera.source)
+    return " ".join([source, *(f"{key}={value}" for key, value in view.items())])

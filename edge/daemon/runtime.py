@@ -1,0 +1,128 @@
+"""Puts the fast process together, runs it, and takes it apart."""
+
+import gc
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from socket import socket
+
+from calibration.model import Calibration
+from edge.daemon import control_socket
+from edge.daemon.briefing import Briefing
+from edge.daemon.claims import claim
+from edge.daemon.eyes import Eyes
+from edge.daemon.gaze import Gaze
+from edge.daemon.loop import FrameLoop
+from edge.daemon.mounting import as_recorded, first_calibration
+from edge.daemon.process import tune_process
+from edge.daemon.senders import Senders
+from edge.daemon.settings import Settings
+from edge.daemon.supervisor import PROMPT_END_S, SideProcess
+from edge.daemon.systemd import Systemd
+from edge.inference.backends import Backend, choose_backend
+from edge.models.manifest import FACE_MODELS, read_manifest
+from edge.tracking.tracker import Tracker
+from edge.tracking.trackers import open_tracker
+
+log = logging.getLogger(__name__)
+
+FILE_LEAD_NS = 200_000_000  # for several files to open before they start in step
+END_PATIENCE_S = 20.0
+
+
+class Stop:
+    """Becomes true on SIGTERM or Ctrl-C, or when the time is up."""
+
+    def __init__(self) -> None:
+        self.signalled = False
+        self.at_s = float("inf")
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(self, "signalled", True))
+
+    def __call__(self) -> bool:
+        return self.signalled or time.monotonic() >= self.at_s
+
+
+def run_daemon(settings: Settings, seconds: float | None = None) -> None:
+    """Streams until a signal, the end of the eye files, or `seconds`."""
+    tune_process()
+    settings = as_recorded(settings)
+    cameras = settings.cameras
+    with ExitStack() as stack:
+        for device in _devices(settings):
+            stack.enter_context(claim(device))
+        calibration = first_calibration(settings)
+        senders = stack.enter_context(closing(Senders(settings)))
+        systemd = stack.enter_context(closing(Systemd()))
+        backend = choose_backend(
+            settings.backend, settings.models or (FACE_MODELS if settings.face else None)
+        )
+
+        stop = Stop()
+        listener = stack.enter_context(control_socket.listening())
+        side = stack.enter_context(closing(_spawn_side(settings, backend, calibration, listener)))
+        source, open_one = _tracking(settings, backend)
+        trackers = {eye: stack.enter_context(closing(open_one())) for eye in cameras.eyes}
+        # What a file has played cannot be caught up with, and a recording must begin whole.
+        if settings.recording.at_start or (cameras.scene and cameras.scene.is_file):
+            while not (stop() or side.ready.wait(0.05)):
+                side.check()
+
+        files = sum(camera.is_file for camera in cameras.named.values())
+        start_ns = time.monotonic_ns() + (FILE_LEAD_NS if files > 1 else 0)
+        side.start_scene(start_ns)
+        eyes = source(settings, trackers, start_ns if files > 1 else None, systemd.present)
+        stack.callback(eyes.close)
+        loop = FrameLoop(eyes, Gaze(settings, calibration), senders, side, settings.smoothing)
+        if seconds is not None:
+            stop.at_s = start_ns / 1e9 + seconds
+        log.info("Tracking on %s%s.", backend.description, "" if calibration else ", uncalibrated")
+        gc.freeze()  # a full collection of all that was imported would take several frames
+        systemd.notify("READY=1")
+        loop.run(systemd, stop)
+
+        systemd.notify("STOPPING=1")
+        side.hang_up(PROMPT_END_S if stop.signalled else END_PATIENCE_S)
+        eyes.close()
+        while not side.ended(0.05):
+            if stop.signalled:
+                side.hang_up(PROMPT_END_S)
+        side.check()
+        log.info("%s", loop.summary())
+
+
+def _tracking(settings: Settings, backend: Backend) -> tuple[type[Eyes], Callable[[], Tracker]]:
+    open_runner = cache(backend.open_runner)  # both eyes share each network, and so its launch
+    if not settings.face:
+        return Eyes, partial(open_tracker, backend.models, open_runner)
+    from edge.daemon.webcam import Webcam
+    from edge.tracking.trackers import open_face_tracker
+
+    return Webcam, partial(open_face_tracker, backend.models, open_runner, settings.face_detector)
+
+
+def _devices(settings: Settings) -> set[Path]:
+    devices = {camera.device for camera in settings.cameras.named.values() if camera.device}
+    return devices | ({Path(settings.serial.device).resolve()} if settings.serial else set())
+
+
+def _spawn_side(
+    settings: Settings, backend: Backend, calibration: Calibration | None, listener: socket
+) -> SideProcess:
+    briefing = Briefing(
+        settings=settings,
+        pid=os.getpid(),
+        started_ns=time.monotonic_ns(),
+        backend=backend.description,
+        models={"folder": str(backend.models), **asdict(read_manifest(backend.models))},
+        calibration=calibration,
+        wearer=settings.calibration.wearer,
+        recording=settings.recording.at_start,
+    )
+    return SideProcess(briefing, listener)

@@ -1,0 +1,50 @@
+"""The scene camera, which the side process reads."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from edge.cameras.frame import Frame
+from edge.cameras.settings import CameraSettings
+from edge.cameras.view import View
+from edge.daemon.feed import Feed, close_feeds
+from edge.daemon.link import Link
+
+WAITING_FRAMES = 4
+
+
+class Scene:
+    """Tells the fast process the newest frame's number and size, and when the camera is lost."""
+
+    def __init__(self, settings: CameraSettings, link: Link, wake: Callable[[], None]) -> None:
+        self.size: tuple[int, int] | None = None
+        self._link, self._view = link, View(settings)
+        self._tried = False
+        self.feed = Feed(
+            "scene", settings, wake, link.board.start_ns, colour=True, depth=WAITING_FRAMES
+        )
+
+    def frames(self) -> list[Frame]:
+        """Cropped and turned as the settings ask. That picture is the one that gaze refers to."""
+        feed, board = self.feed, self._link.board
+        try:
+            frames = [self._in_view(frame) for frame in iter(feed.take, None)]
+        except ValueError as error:
+            frames, feed.failure = [], error
+        if feed.failure:  # a mistake in the settings, which ends the run
+            self._link.fail(feed.failure)
+        size = frames[-1].pixels.shape[1::-1] if frames else self.size
+        if size != self.size or (not self._tried and (feed.error or feed.finished)):
+            self.size, self._tried = size, True
+            self._link.send("scene", size)
+        if frames:
+            board.scene_frame = frames[-1].sequence
+        if self._tried:
+            board.scene_due_ns = feed.due_ns
+        return frames
+
+    def close(self) -> None:
+        close_feeds([self.feed])
+
+    def _in_view(self, frame: Frame) -> Frame:
+        pixels = self._view.apply(frame.pixels)
+        return frame if pixels is frame.pixels else replace(frame, pixels=pixels, jpeg=None)

@@ -1,0 +1,211 @@
+"""The settings file: one validated TOML file, laid out in docs/settings.md."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import tomli
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from edge.calibrating.settings import CalibrationSettings
+from edge.cameras.settings import CameraSettings
+from edge.console.settings import ConsoleSettings
+from edge.outputs.settings import LslSettings, PupilApiSettings
+from firmware_bridge.sample import CameraName, Eye
+from firmware_bridge.udp import parse_address
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 64 * 1024
+EYES: tuple[Eye, ...] = ("right", "left")  # in the order of `--eye`
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Cameras(Section):
+    right: CameraSettings | None = None
+    left: CameraSettings | None = None
+    scene: CameraSettings | None = None
+
+    @property
+    def eyes(self) -> dict[Eye, CameraSettings]:
+        return {eye: camera for eye in EYES if (camera := getattr(self, eye))}
+
+    @property
+    def named(self) -> dict[CameraName, CameraSettings]:
+        return {name: camera for name in get_args(CameraName) if (camera := getattr(self, name))}
+
+    @model_validator(mode="after")
+    def _one_job_to_a_device(self) -> "Cameras":
+        right, left, scene = self.right, self.left, self.scene
+        if scene and scene.device and any(eye.device == scene.device for eye in self.eyes.values()):
+            raise ValueError(f"{scene.source} cannot be both an eye camera and the scene camera")
+        if right and left and right.device and right.device == left.device:
+            if not all(eye.half or eye.crop for eye in (right, left)):
+                raise ValueError(f"both eyes are {left.source}; give each its `half` or `crop`")
+            if right.capture != left.capture:
+                raise ValueError("eyes that share a camera must have the same source and mode")
+        return self
+
+
+class Udp(Section):
+    destinations: list[str] = []
+
+    @field_validator("destinations")
+    @classmethod
+    def _are_addresses(cls, destinations: list[str]) -> list[str]:
+        for destination in destinations:
+            parse_address(destination)
+        return destinations
+
+
+class Serial(Section):
+    device: str = Field(min_length=1)
+    baud: int = Field(115_200, gt=0, le=20_000_000)
+
+
+class Recording(Section):
+    folder: Path | None = None
+    at_start: bool = False
+
+
+class Settings(Section):
+    format_version: Literal[1] = 1
+    models: Path | None = None
+    backend: str = "auto"
+    face: bool = False
+    face_detector: Path | None = None
+    smoothing: bool = False
+    cameras: Cameras = Cameras()
+    calibration: CalibrationSettings = CalibrationSettings()
+    udp: Udp = Udp()
+    serial: Serial | None = None
+    recording: Recording = Recording()
+    console: ConsoleSettings | None = None
+    pupil_api: PupilApiSettings | None = None
+    lsl: LslSettings | None = None
+
+    @property
+    def eyes(self) -> dict[Eye, CameraSettings]:
+        """The camera of each eye that is tracked. A webcam sees both."""
+        eyes = self.cameras.eyes
+        return {eye: camera for eye in EYES for camera in eyes.values()} if self.face else eyes
+
+    @property
+    def has_output(self) -> bool:
+        served = self.console or self.pupil_api or self.lsl
+        return bool(self.udp.destinations or self.serial or self.recording.at_start or served)
+
+    @field_validator("cameras")
+    @classmethod
+    def _one_webcam(cls, cameras: Cameras, others: ValidationInfo) -> Cameras:
+        if others.data.get("face") and (len(cameras.eyes) > 1 or cameras.scene):
+            raise ValueError("face tracking takes one webcam; name one eye source and no scene")
+        return cameras
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """A copy with new values under dotted keys such as `serial.device`; None is skipped."""
+        tables = self.model_dump(exclude_none=True)
+        for key, value in changes.items():
+            if value is not None:
+                *parents, name = key.split(".")
+                table = tables
+                for parent in parents:
+                    table = table.setdefault(parent, {})
+                table[name] = value
+        return _validated(tables, "")
+
+    def without_secrets(self) -> dict[str, Any]:
+        """Plain JSON that is safe to store in a recording."""
+        tables = self.model_dump(mode="json", exclude_none=True, exclude={"console": {"token"}})
+        for camera in tables["cameras"].values():
+            camera["source"] = without_password(camera["source"])
+        return tables
+
+
+def without_password(source: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", source)
+
+
+def load_settings(path: Path) -> Settings:
+    """Relative paths in the file start from its folder."""
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is over {MAX_FILE_BYTES // 1024} KiB; name a settings file")
+    try:
+        tables = tomli.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f'{path} is not valid TOML: {error}. Write lines such as: source = "/dev/video0"'
+        ) from None
+    version = tables.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
+    return _anchored(_validated(tables, f"{path}: "), path.absolute().parent)
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    paths = {
+        "models": settings.models,
+        "face_detector": settings.face_detector,
+        "recording.folder": settings.recording.folder,
+        **{f"calibration.{key}": value for key, value in settings.calibration},
+    }
+    changes: dict[str, Any] = {
+        key: folder / path.expanduser() for key, path in paths.items() if isinstance(path, Path)
+    }
+    for name, camera in settings.cameras.named.items():
+        if camera.is_file:
+            changes[f"cameras.{name}.source"] = str(folder / camera.target)
+    return settings.changed(changes)
+
+
+def _validated(tables: dict[str, Any], origin: str) -> Settings:
+    try:
+        return Settings.model_validate(tables)
+    except ValidationError as error:
+        raise ValueError("\n".join(origin + _explain(e) for e in error.errors()[:10])) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    place = ".".join(map(str, error["loc"]))
+    match error["type"]:
+        case "extra_forbidden":
+            *parents, key = map(str, error["loc"])
+            known = _keys_of(parents)
+            if parents and key in Settings.model_fields:
+                return f"{place} is not a setting; move it above the first table"
+            if close := difflib.get_close_matches(key.lower(), known, 1):
+                return f"{place} is not a setting; did you mean {close[0]}?"
+            return f"{place} is not a setting; the choices there are {', '.join(known)}"
+        case "missing":
+            return f"{place} is missing; add it"
+        case "model_type":
+            return f"{place} must be a table: write [{place}], with its keys on the lines below"
+        case "value_error":
+            return f"{place}: {error['ctx']['error']}"
+        case _ if place == "console.token":  # never repeated in a log
+            return f"{place} must be 16 to 256 letters, digits or any of _.~-"
+    return f"{place}: {error['msg'].replace('Input', 'it', 1)}, not {error['input']!r:.60}"
+
+
+def _keys_of(tables: list[str]) -> list[str]:
+    section: Any = Settings
+    for name in tables:
+        annotation = section.model_fields[name].annotation
+        section = (get_args(annotation) or (annotation,))[0]
+    return list(section.model_fields)

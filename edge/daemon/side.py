@@ -1,0 +1,201 @@
+"""The side process: the scene camera, and every service that must not delay a sample."""
+
+import ctypes
+import gc
+import logging
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import ExitStack, closing, suppress
+from typing import Any, cast
+
+from edge.cameras.frame import Frame
+from edge.cli import describe
+from edge.daemon import control_socket
+from edge.daemon.briefing import Briefing
+from edge.daemon.control import DaemonControl
+from edge.daemon.link import Link, read_sample
+from edge.daemon.process import tune_process
+from edge.daemon.scene import Scene
+from edge.daemon.serial_commands import SerialCommands
+from edge.daemon.services import Service
+from edge.tracking.events_service import EventService
+from firmware_bridge import wire
+from firmware_bridge.commands import Command
+from firmware_bridge.sample import CameraName
+
+log = logging.getLogger(__name__)
+
+NICENESS = 5
+IDLE_S = 0.1
+MESSAGES_A_TURN = 32  # a backlog must not starve the scene camera
+_PR_SET_PDEATHSIG = 1
+
+
+class SideLoop:
+    def __init__(self, briefing: Briefing, link: Link, stack: ExitStack) -> None:
+        self.stopping = False
+        self._settings, self._link, self._stack = briefing.settings, link, stack
+        self._bell = os.eventfd(0, os.EFD_NONBLOCK)
+        self._scene: Scene | None = None
+        self.control = DaemonControl(briefing, link, self.wake)
+        self._commands = SerialCommands(
+            self.control, lambda reply: link.send("reply", wire.encode(reply))
+        )
+        self._services: list[Service] = []
+        for service in (*self.control.services, self._commands):
+            self._add(service)
+        self._add(EventService(self.control.announce, self.control.calibration))
+        self._add_outputs()
+        self._on_message(("report", briefing.report))
+
+    def wake(self) -> None:
+        os.eventfd_write(self._bell, 1)
+
+    def run(self) -> None:
+        """Until the fast process hangs up, and all that it sent has been handled."""
+        link = self._link
+        while not self.stopping:
+            link.board.heartbeat += 1
+            self.deliver_notices()
+            self.state_wishes()
+            if self._bell in select.select([link.channel.fileno(), self._bell], [], [], IDLE_S)[0]:
+                os.eventfd_read(self._bell)
+            self._read_scene()
+            for _ in range(MESSAGES_A_TURN):
+                try:
+                    message = link.receive()
+                except EOFError:
+                    return
+                if message is None:
+                    break
+                self._on_message(message)
+
+    def state_wishes(self) -> None:
+        board, services = self._link.board, self._services
+        board.wants_left = any(service.wants_frames("left") for service in services)
+        board.wants_right = any(service.wants_frames("right") for service in services)
+
+    def deliver_notices(self) -> None:
+        notices = self.control.notices
+        for _ in range(len(notices)):
+            notice = notices.popleft()
+            for service in self._services:
+                service.on_notice(notice)
+            if notice.subject.startswith(("calibration.", "recording.")):
+                self.control.save_progress()
+
+    def _add(self, service: Any) -> Any:
+        self._services.append(self._stack.enter_context(closing(service)))
+        return service
+
+    def _add_outputs(self) -> None:
+        """Each is imported only when it is on: they are large, and some are extras."""
+        settings, control = self._settings, self.control
+        if settings.pupil_api:
+            from edge.outputs.pupil_api import PupilApi
+
+            api = self._add(
+                PupilApi(settings.pupil_api, control, control.calibration, control.sizes)
+            )
+            control.outputs["pupil_api"] = api.port
+            log.info("Pupil API: tcp://%s:%d", settings.pupil_api.host, api.port)
+        if settings.lsl:
+            from edge.outputs.lsl import LslOutlet
+
+            self._add(LslOutlet(settings.lsl))
+            control.outputs["lsl"] = True
+        if settings.console:
+            from edge.console.service import Console
+
+            control.outputs["console"] = self._add(Console(settings.console, control)).url
+            log.info("Console: %s", control.outputs["console"])
+
+    def _read_scene(self) -> None:
+        camera = self._settings.cameras.scene
+        if camera and not self._scene and self._link.board.start_ns:
+            self._scene = self._stack.enter_context(closing(Scene(camera, self._link, self.wake)))
+        if scene := self._scene:
+            frames = scene.frames()
+            self.control.scene_status = scene.feed.status() | {"size": scene.size}
+            if scene.size:
+                self.control.resize({"scene": scene.size})
+            for frame in frames:
+                self._on_frame("scene", frame)
+
+    def _on_message(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("sample", *fields):
+                sample = read_sample(*fields)
+                for service in self._services:
+                    service.on_sample(sample)
+            case ("frame", camera, *place):
+                self._on_frame(camera, self._link.read_frame(*place))
+            case ("command", packet):
+                self._commands.on_command(cast(Command, wire.decode(packet)))
+            case ("report", report):
+                self.control.report = report
+                self.control.resize({eye: tuple(size) for eye, size in report["sizes"].items()})
+
+    def _on_frame(self, camera: CameraName, frame: Frame) -> None:
+        for service in self._services:
+            if service.wants_frames(camera):
+                service.on_frame(camera, frame)
+
+
+def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
+    loop = SideLoop(briefing, link, stack)
+    if briefing.recording:
+        _start_recording(loop.control, again=briefing.restarts > 0)
+    control_socket.serve(listener, loop.control.call)
+    # Ctrl-C reaches both processes, and the fast one decides when this one ends.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: setattr(loop, "stopping", True))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _lower_priority()
+    gc.freeze()
+    loop.state_wishes()
+    return loop
+
+
+def _start_recording(control: DaemonControl, again: bool) -> None:
+    try:
+        control.start_recording()
+    except OSError as error:
+        if not again:
+            raise
+        log.error("The recording could not be resumed: %s", describe(error))
+
+
+def _lower_priority() -> None:
+    """Linux keeps a priority for each thread. A batch thread never pre-empts when it wakes."""
+    niceness = min(os.nice(0) + NICENESS, 19)
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with suppress(OSError):  # it has just ended
+            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # works on a hung process too
+    channel_fd, memory_fd, listener_fd = map(int, sys.argv[2:])
+    for descriptor in (channel_fd, memory_fd, listener_fd):
+        os.set_inheritable(descriptor, False)
+    text = sys.stdin.buffer.read()
+    if not text or (briefing := Briefing.model_validate_json(text)).pid != os.getppid():
+        return
+    tune_process()
+    link = Link(socket.socket(fileno=channel_fd), memory_fd)
+    with ExitStack() as stack:
+        try:
+            loop = _start(briefing, link, socket.socket(fileno=listener_fd), stack)
+        except (ValueError, OSError, RuntimeError, ModuleNotFoundError) as error:
+            if briefing.restarts:
+                sys.exit(describe(error))
+            link.fail(error)
+            return
+        link.send("ready")
+        loop.run()
+        loop.deliver_notices()

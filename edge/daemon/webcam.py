@@ -1,0 +1,25 @@
+"""A camera that sees the whole face, and so both eyes."""
+
+from edge.cameras.frame import Frame
+from edge.daemon.eyes import Eyes
+from edge.daemon.pairing import Sighting
+from edge.tracking.face import EYE_SIZE
+from firmware_bridge.sample import CameraName, Eye
+
+
+class Webcam(Eyes):
+    """Pupils are given against the eye corners, in a virtual eye image of a fixed size."""
+
+    def track(self, frames: list[tuple[Eye, Frame]]) -> list[Sighting]:
+        if not frames:
+            return []
+        [(camera, frame)] = frames
+        face = self._trackers[camera].track(self._views[camera].apply(frame.pixels))
+        times_ns = frame.capture_ns, frame.arrival_ns, self.feeds[camera].period_ns
+        return [Sighting("right", face.right, *times_ns), Sighting("left", face.left, *times_ns)]
+
+    def lost(self) -> tuple[Eye, ...]:
+        return self.names if super().lost() else ()
+
+    def sizes(self) -> dict[CameraName, tuple[int, int]]:
+        return dict.fromkeys(self.names, EYE_SIZE)
