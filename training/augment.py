@@ -45,17 +45,14 @@ class View(NamedTuple):
         return product(product(inverse, shape), inverse.mT)
 
     def sample(self, images: Tensor, width: int, height: int) -> Tensor:
-        """Sampled at twice the size and halved, as the tracker does."""
-        x, y = (
-            (torch.arange(2 * side, device=images.device) + 0.5 - side) / 2
-            for side in (width, height)
-        )
-        matrix, centre = self.matrix[:, None, None], self.centre[:, None, None]
-        grid = matrix[..., 0] * x[:, None] + (matrix[..., 1] * y[:, None, None] + centre)
-        grid[..., 0] *= 2 / images.shape[3]
-        grid[..., 1] *= 2 / images.shape[2]
-        seen = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-        return functional.avg_pool2d(seen, 2)
+        x, y = (torch.arange(n, device=images.device) - (n - 1) / 2 for n in (width, height))
+        axes = []
+        for axis, side in enumerate((images.shape[3], images.shape[2])):
+            along, down = (self.matrix[:, axis, :, None, None] * (2 / side)).unbind(1)
+            centre = self.centre[:, axis, None, None] * (2 / side)
+            axes.append(along * x + (down * y[:, None] + centre))
+        grid = torch.stack(axes, 3)
+        return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def matrices(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
@@ -83,7 +80,9 @@ def expose(pixels: Tensor) -> Tensor:
     """The same scene through another lens and sensor, in whole grey levels."""
     dice = Dice(pixels, trailing=3)
     light = pixels / 255
-    soft = functional.avg_pool2d(light, 3, 1, 1, count_include_pad=False)
+    soft = functional.pad(light, (1, 1, 1, 1), "replicate")
+    soft = soft[..., :-2] + soft[..., 1:-1] + soft[..., 2:]
+    soft = (soft[..., :-2, :] + soft[..., 1:-1, :] + soft[..., 2:, :]) / 9
     light = light + (soft - light) * dice.between(-0.6, 1) * dice.chance(0.4)
     ghost = soft.roll(1, 0).flip(2)  # another image stands in for a reflected room
     light = light + (ghost - light) * dice.between(0, 0.3) * dice.chance(0.12)

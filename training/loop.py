@@ -56,7 +56,7 @@ def train(
     torch.manual_seed(plan.seed + progress.steps)
     batch = plan.batch or method.BATCH[device.type]
     with closing(Pool(real, method.REAL_SHARE, method.draw, seed, plan.workers, device)) as pool:
-        pool.renew(at_least=min(8, plan.steps or 8) * batch)
+        pool.renew(0, at_least=min(8, plan.steps or 8) * batch)
         step: Step = partial(_step, method, optimizers, pool, batch)
         if device.type == "cuda" and method.REPLAYABLE:
             step = _replayed(step)
@@ -80,6 +80,7 @@ def _repeat(
     full_rates = [float(group["lr"]) for group in groups]
     started = time.monotonic() - progress.seconds
     reported = saved = progress.seconds
+    first_step, batch = progress.steps, plan.batch or method.BATCH[plan.device]
     layout = "Training {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=plan.share_done(progress), bar_format=layout, disable=None) as bar:
         while (done := plan.share_done(progress)) < 1:
@@ -90,7 +91,7 @@ def _repeat(
                 else:
                     group["lr"] = rate * pace
             losses = step()
-            pool.renew()
+            pool.renew((progress.steps - first_step) * batch)
             progress.steps, progress.seconds = progress.steps + 1, time.monotonic() - started
             if progress.seconds - reported < REPORT_EVERY_S:
                 continue

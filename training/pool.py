@@ -11,6 +11,7 @@ from torch import Tensor
 from training.drawing import Draw, Examples, draw_examples, prepare_worker
 
 CHUNK = 64
+USES = 6  # of each rendered image; drawing more would take cores from training, for little gain
 STORE_BYTES = {"cpu": 2 << 30, "cuda": 24 << 30}
 
 
@@ -47,9 +48,9 @@ class Pool:
         self._workers = ProcessPoolExecutor(workers, spawn, prepare_worker)
         self._pending = deque(self._order() for _ in range(4 * workers))
 
-    def renew(self, at_least: int = 0) -> None:
+    def renew(self, sampled: int, at_least: int = 0) -> None:
         """Stores what the workers have finished, waiting until `at_least` have been drawn."""
-        while self._pending[0].done() or self.drawn < at_least:
+        while self.drawn < at_least or (self._pending[0].done() and self.drawn * USES < sampled):
             self._store(self._pending.popleft().result())
             self._pending.append(self._order())
 
