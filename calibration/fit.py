@@ -67,7 +67,7 @@ def calibrate(
     notes = [f"One eye is left out ({fault})." for fault in faults]
     if session.target_count < FEW_TARGETS:
         notes.append("With so few targets, leaving one out overstates the error; validate it.")
-    return whole.model_copy(update={"quality": quality}).noting(*notes)
+    return whole.model_copy(update={"quality": quality.model_copy(update={"notes": tuple(notes)})})
 
 
 def validate(calibration: Calibration, pairs: Mapping[Eye, Pairs]) -> Quality:

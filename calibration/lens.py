@@ -92,7 +92,9 @@ class Lens(Stored):
         matrix = np.array(self.camera_matrix)
         matrix[:2, :2] *= np.divide(size, self.resolution)[:, None]
         matrix[:2, 2] = resized_px(matrix[:2, 2], self.resolution, size)
-        return Lens(**dict(self) | {"camera_matrix": matrix.tolist(), "resolution": size})
+        return self.model_validate(
+            dict(self) | {"camera_matrix": matrix.tolist(), "resolution": size}
+        )
 
     def pixels(self, rays: np.ndarray) -> np.ndarray:
         """(n, 3) unit rays to (n, 2) pixels."""

@@ -38,7 +38,7 @@ class GazeMapper:
 
     def update(self, calibration: Calibration) -> None:
         left, right = calibration.eyes.get("left"), calibration.eyes.get("right")
-        self._left, self._right = left and left.caster(), right and right.caster()
+        self._left, self._right = (eye.caster() if eye else None for eye in (left, right))
         self._balance = left.weight / (left.weight + right.weight) if left and right else 0.5
         self._project = calibration.lens.projector()
         if not (left and right):

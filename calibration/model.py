@@ -63,6 +63,7 @@ class Calibration(Stored):
     lens: Lens
     lens_known: bool = True
     views: dict[Literal["left", "right", "scene"], View] = Field(default_factory=dict)
+    scene_delay_s: Annotated[float, Field(ge=-1, le=1)] = 0.0  # of its times, behind the eyes'
     quality: Quality | None = None
 
     @model_validator(mode="after")
@@ -71,12 +72,6 @@ class Calibration(Stored):
             if not np.linalg.det(eye.to_ball) * np.linalg.det(eye.to_scene):
                 raise ValueError(f"the {name} eye's map is singular")
         return self
-
-    def noting(self, *notes: str) -> "Calibration":
-        if self.quality is None:
-            return self
-        quality = self.quality.model_copy(update={"notes": (*self.quality.notes, *notes)})
-        return self.model_copy(update={"quality": quality})
 
     def shifted(self, shifts_px: Mapping[Eye, Any]) -> "Calibration":
         """The calibration after each eye has moved in its image."""
@@ -103,7 +98,7 @@ class Calibration(Stored):
 
 def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:
     centre_px = resized_px(eye.centre_px, old, new).tolist()
-    to_ball = (eye.to_ball * np.divide(old, new)).tolist()
+    to_ball = np.multiply(eye.to_ball, np.divide(old, new)).tolist()
     return EyeMap(**dict(eye) | {"centre_px": centre_px, "to_ball": to_ball})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from calibration.eyeball import EyeMap, fit_eye
 from calibration.fit import TOLERANCE_DEG
 from calibration.lens import Lens, angles_deg, directions_deg
-from calibration.model import Eye
+from calibration.model import Calibration, Eye
 from calibration.pairs import JUMP_DEG, Pairs, groups
 from calibration.refusal import MIN_FOLLOWED_SHARE, Refused
 
@@ -20,6 +20,7 @@ BLINK_S, BLINK_MARGIN_S = 0.08, 0.05  # the lid displaces the pupil on its way d
 SACCADE_DEG, SACCADE_S = 1.5, 0.04  # a move against the marker, and the time that it takes
 MAX_GLANCE_S = 1.2
 DELAYS_S = np.arange(-0.1, 0.2501, 0.002)
+MIN_TIMING_S = 2.5  # a shorter path does not turn back, and so cannot show a delay
 MIN_SAMPLES = 10
 
 
@@ -36,16 +37,17 @@ class Trace:
 
 
 def pair_traces(
-    eyes: Mapping[Eye, Trace], marker: Trace, lens: Lens, maps: Mapping[Eye, EyeMap]
+    eyes: Mapping[Eye, Trace], marker: Trace, lens: Lens, current: Calibration | None
 ) -> tuple[dict[Eye, Pairs], float]:
     """The pairs, and how late the scene camera's times are against the eyes', in seconds.
 
     Samples taken while the marker was unseen or had just jumped are left out. Blinks, saccades
     and brief glances away stay, with confidence 0, so that they count as data loss. They
-    are found with the eye's map in `maps` or, for an eye that has none, with a rough fit.
+    are found with the current calibration or, without one, with a rough fit.
     """
     if len(marker.time_s) < 2:
         raise _marker_not_seen()
+    maps, known_s = (current.eyes, current.scene_delay_s) if current else ({}, 0.0)
 
     def pairs_at(delay_s: float) -> dict[Eye, Pairs]:
         found = {eye: _paired(trace, marker, lens, delay_s) for eye, trace in eyes.items()}
@@ -53,9 +55,9 @@ def pair_traces(
             raise _marker_not_seen()
         return {e: _without_lapses(rows, lens, maps.get(e)) for e, rows in found.items() if rows}
 
-    pairs = pairs_at(0.0)
-    delay_s = _delay_s(list(pairs.values()), marker, lens)
-    return pairs_at(delay_s) if delay_s else pairs, delay_s
+    pairs = pairs_at(known_s)
+    delay_s = _delay_s(list(pairs.values()), marker, lens, known_s)
+    return pairs if delay_s == known_s else pairs_at(delay_s), delay_s
 
 
 def _marker_not_seen() -> Refused:
@@ -130,13 +132,13 @@ def _off_marker(time_s: np.ndarray, offsets_deg: np.ndarray) -> np.ndarray:
     return away
 
 
-def _delay_s(eyes: list[Pairs], marker: Trace, lens: Lens) -> float:
+def _delay_s(eyes: list[Pairs], marker: Trace, lens: Lens, known_s: float) -> float:
     """The delay at which a smooth function of the pupil best predicts the marker."""
     turning = replace(marker, position_px=directions_deg(lens.rays(marker.position_px)))
     costs = np.zeros(len(DELAYS_S))
     for rows in eyes:
         rows = rows[rows.seen]
-        if len(rows) < 4 * MIN_SAMPLES:
+        if len(rows) < 4 * MIN_SAMPLES or np.ptp(rows.time_s) < MIN_TIMING_S:
             continue
         x, y = ((rows.pupil_px - rows.pupil_px.mean(axis=0)) / (rows.pupil_px.std() + 1e-9)).T
         terms = np.column_stack([np.ones(len(x)), x, y, x * x, x * y, y * y])
@@ -145,6 +147,6 @@ def _delay_s(eyes: list[Pairs], marker: Trace, lens: Lens) -> float:
             targets_deg = turning.at(rows.time_s + delay_s)
             misses_deg = np.linalg.norm(terms @ (solver @ targets_deg) - targets_deg, axis=1)
             costs[index] += np.minimum(misses_deg, TOLERANCE_DEG).mean()
-    # A still marker, or steady circles, fit every delay alike: then none is assumed.
-    best, none = costs.argmin(), abs(DELAYS_S).argmin()
-    return float(DELAYS_S[best]) if costs[best] < 0.9 * costs[none] else 0.0
+    # A still marker, or steady circles, fit every delay alike: then the known one stays.
+    best, known = costs.argmin(), abs(DELAYS_S - known_s).argmin()
+    return round(float(DELAYS_S[best]), 3) if costs[best] < 0.9 * costs[known] else known_s

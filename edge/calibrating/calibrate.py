@@ -1,7 +1,6 @@
 """`gazed calibrate`: fit, validate or recentre a calibration from files."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +8,21 @@ import click
 
 from calibration import fit
 from calibration.lens import Lens
-from calibration.model import Eye, View
-from calibration.pairs import Pairs
+from calibration.model import View
 from calibration.refusal import Refused
 from calibration.stored import Size
-from edge.calibrating.files import EYES, load_calibration, load_lens, read_pairs, save_calibration
+from edge.calibrating.files import load_calibration, load_lens, read_pairs, save_calibration
+from edge.calibrating.options import PATH, parse_size
 from edge.calibrating.settings import MAX_FOV_DEG, MIN_FOV_DEG
 from edge.files.atomic import write_atomically
 
-PATH = click.Path(path_type=Path)
+FACE_TOLERANCE_DEG = 5.0
 EXAMPLES = """\b
 Examples:
   gazed calibrate --pairs pairs.csv --intrinsics scene.json --out ana.json
   gazed calibrate --eye eye.avi --targets targets.csv --out ana.json --picture errors.png
   gazed calibrate --pairs later.csv --validate ana.json
   gazed calibrate --pairs one-look.csv --recentre ana.json --out ana.json"""
-
-
-def parse_size(context: click.Context, option: click.Parameter, text: str | None) -> Size | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"([1-9]\d{0,4}) ?[xX×] ?([1-9]\d{0,4})", text)):
-        raise click.BadParameter(f"{text!r} is not two whole numbers with an x between them")
-    return int(match[1]), int(match[2])
 
 
 @click.command(epilog=EXAMPLES)
@@ -46,13 +37,14 @@ def parse_size(context: click.Context, option: click.Parameter, text: str | None
 )
 @click.option("--scene-size", metavar="WxH", callback=parse_size, help="Of the targets' image.")
 @click.option("--eye-size", metavar="WxH", callback=parse_size, help="Of the --pairs eye images.")
+@click.option("--face", is_flag=True, help="--eye is one webcam video of the face.")
+@click.option("--face-detector", type=PATH, help="YuNet's ONNX file, instead of downloading it.")
 @click.option("--models", type=PATH, help="Folder of models for --eye.")
 @click.option(
     "--tolerance",
     type=click.FloatRange(0.5, 20),
-    default=fit.TOLERANCE_DEG,
-    show_default=True,
-    help="Degrees by which a target may be missed and still count as followed.",
+    help="Degrees by which a target may be missed and still count as followed.  "
+    f"[default: {fit.TOLERANCE_DEG}; with --face, {FACE_TOLERANCE_DEG}]",
 )
 @click.option("--validate", type=PATH, help="Score this calibration instead of fitting one.")
 @click.option("--recentre", type=PATH, help="Shift this calibration onto the targets instead.")
@@ -67,8 +59,10 @@ def calibrate(
     fov: float | None,
     scene_size: Size | None,
     eye_size: Size | None,
+    face: bool,
+    face_detector: Path | None,
     models: Path | None,
-    tolerance: float,
+    tolerance: float | None,
     validate: Path | None,
     recentre: Path | None,
     out: Path | None,
@@ -81,6 +75,8 @@ def calibrate(
     """
     if bool(pairs) == bool(eyes or targets) or bool(eyes) != bool(targets) or len(eyes) > 2:
         raise click.UsageError("give --pairs, or --targets with one or two --eye")
+    if (face and len(eyes) != 1) or (face_detector and not face):
+        raise click.UsageError("--face takes one --eye video, and --face-detector needs --face")
     if bool(out) == bool(validate) or (validate and recentre):
         raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
     if picture and picture.suffix.lower() != ".png":
@@ -91,11 +87,22 @@ def calibrate(
 
     earlier = load_calibration(path) if (path := validate or recentre) else None
     lens = _lens(intrinsics, fov, scene_size)
-    samples, views = _samples(pairs, eyes, targets, eye_size, models)
+    views: dict[Any, View] = {}
+    if targets:
+        from edge.calibrating import footage  # only videos need OpenCV and the networks
+
+        if face:
+            samples, views = footage.track_face(eyes[0], targets, models, face_detector)
+        else:
+            samples, views = footage.track_eyes(eyes, targets, models)
+    elif pairs:
+        samples = read_pairs(pairs)
+        views = dict.fromkeys(samples, View(size=eye_size)) if eye_size else {}
     if scene_size := scene_size or (lens.resolution if lens else None):
         views["scene"] = View(size=scene_size)
     try:
         if earlier is None:
+            tolerance = tolerance or (FACE_TOLERANCE_DEG if face else fit.TOLERANCE_DEG)
             calibration = fit.calibrate(samples, lens, views, tolerance)
         else:
             calibration = earlier.adapted_to(views)
@@ -131,25 +138,3 @@ def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> 
     if intrinsics or size is None:
         raise click.UsageError("--fov needs --scene-size, and takes the place of --intrinsics")
     return Lens.from_fov(size, fov_deg)
-
-
-def _samples(
-    pairs: Path | None,
-    eyes: tuple[Path, ...],
-    targets: Path | None,
-    eye_size: Size | None,
-    models: Path | None,
-) -> tuple[dict[Eye, Pairs], dict[Any, View]]:
-    if pairs:
-        samples = read_pairs(pairs)
-        return samples, dict.fromkeys(samples, View(size=eye_size)) if eye_size else {}
-
-    # Only videos need OpenCV and the networks.
-    from edge.calibrating.footage import track_targets
-    from edge.tracking.trackers import open_tracker
-
-    assert targets is not None
-    samples, views = {}, {}
-    for eye, source in zip(EYES, eyes, strict=False):
-        samples[eye], views[eye] = track_targets(source, eye, targets, lambda: open_tracker(models))
-    return samples, views

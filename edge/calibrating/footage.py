@@ -1,48 +1,88 @@
-"""Pairs from an eye video and a table of the frames in which each target was fixated."""
+"""Pairs from a video and a table of the frames in which each target was fixated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from calibration.model import Eye, View
 from calibration.pairs import Pairs
-from edge.calibrating.files import read_targets
-from edge.cameras.footage import open_footage, read_ahead
-from edge.tracking.tracker import Tracker
+from calibration.stored import Size
+from edge.calibrating.files import EYES, read_targets
+from edge.cameras.footage import Shot, open_footage, read_ahead
+from edge.tracking.trackers import open_face_tracker, open_tracker
+from firmware_bridge.sample import EyeSample, EyeState
 
 NOMINAL_HZ = 30  # for images, which have no times
 LEAD_IN_FRAMES = 3  # lets a tracker find the pupil before the frames that count
+UNREADABLE = EyeSample(EyeState.MEDIUM)
+
+Tracked = tuple[dict[Eye, Pairs], dict[Any, View]]
 
 
-def track_targets(
-    source: Path, eye: Eye, targets: Path, open_tracker: Callable[[], Tracker]
-) -> tuple[Pairs, View]:
-    ranges, positions_px = read_targets(targets)
-    rows, size, index, target = [], None, -1, 0
-    with open_footage(source, name=eye) as footage:
-        tracker = open_tracker()
-        shots = tqdm(read_ahead(footage), f"{eye} eye", ranges[-1, 1] + 1, False, disable=None)
-        for shot in shots:
-            index, (first, last) = shot.index, ranges[target]
-            x = y = confidence = None
-            if shot.pixels is not None and index >= first - LEAD_IN_FRAMES:
-                size = shot.pixels.shape[1], shot.pixels.shape[0]
-                _, x, y, _, _, confidence = tracker.track(shot.pixels)
-            if index >= first:
-                time_s = index / NOMINAL_HZ if shot.time_s is None else shot.time_s
-                rows.append((time_s, x, y, confidence or 0, *positions_px[target]))
-            if index >= last and (target := target + 1) == len(ranges):
-                break
-        shots.close()
-        tracker.close()
-    if target < len(ranges):
-        raise ValueError(
-            f"{targets} names frame {ranges[-1, 1]}, but {source} ends at frame {index}; "
-            "frames count from 0"
-        )
+def track_eyes(sources: Sequence[Path], targets: Path, models: Path | None) -> Tracked:
+    """The sources are the right eye's, then the left's."""
+    pairs, views = {}, {}
+    for eye, source in zip(EYES, sources, strict=False):
+        with closing(open_tracker(models)) as tracker:
+            found, size = _track(source, targets, tracker.track, {eye: lambda sample: sample})
+        pairs[eye], views[eye] = found[eye], View(size=size)
+    return pairs, views
+
+
+def track_face(source: Path, targets: Path, models: Path | None, detector: Path | None) -> Tracked:
+    from edge.tracking.face import EYE_SIZE
+
+    with closing(open_face_tracker(models, detector=detector)) as tracker:
+        pairs, _ = _track(source, targets, tracker.track, {eye: attrgetter(eye) for eye in EYES})
+    return pairs, dict.fromkeys(EYES, View(size=EYE_SIZE))
+
+
+def _track(
+    source: Path,
+    targets: Path,
+    track: Callable[[np.ndarray], Any],
+    pickers: dict[Eye, Callable[[Any], EyeSample]],
+) -> tuple[dict[Eye, Pairs], Size]:
+    rows: dict[Eye, list[tuple[Any, ...]]] = {eye: [] for eye in pickers}
+    size = None
+    for shot, target_px in _wanted_shots(source, next(iter(pickers)), targets):
+        result = None
+        if shot.pixels is not None:
+            result, size = track(shot.pixels), (shot.pixels.shape[1], shot.pixels.shape[0])
+        if target_px is not None:
+            time_s = shot.index / NOMINAL_HZ if shot.time_s is None else shot.time_s
+            for eye, pick in pickers.items():
+                pupil = UNREADABLE if result is None else pick(result)
+                rows[eye].append((time_s, pupil.x, pupil.y, pupil.confidence, *target_px))
     if size is None:
         raise ValueError(f"every frame of {source} that {targets} names is corrupt")
-    table = np.array(rows, float)
-    return Pairs(table[:, 0], table[:, 1:3], table[:, 3], table[:, 4:]), View(size=size)
+    tables = {eye: np.array(found, float) for eye, found in rows.items()}
+    return {eye: Pairs(t[:, 0], t[:, 1:3], t[:, 3], t[:, 4:]) for eye, t in tables.items()}, size
+
+
+def _wanted_shots(source: Path, eye: Eye, targets: Path) -> Iterator[tuple[Shot, Any]]:
+    """The frames of each target with its position, and a few before them with None."""
+    ranges, positions_px = read_targets(targets)
+    index, target, final = -1, 0, int(ranges[-1, 1])
+    with (
+        open_footage(source, name=eye) as footage,
+        closing(read_ahead(footage)) as shots,
+        tqdm(shots, source.name, final + 1, leave=False, unit="frame", disable=None) as progress,
+    ):
+        for shot in progress:
+            if (index := shot.index) > final:
+                return
+            while index > ranges[target, 1]:
+                target += 1
+            if index >= ranges[target, 0] - LEAD_IN_FRAMES:
+                yield shot, positions_px[target] if index >= ranges[target, 0] else None
+    if index < final:
+        raise ValueError(
+            f"{targets} names frame {final}, but {source} ends at frame {index}; "
+            "frames count from 0"
+        )

@@ -29,8 +29,11 @@ UNSEEN_S = 0.6
 class Gathering:
     """Runs on the times of frames and samples, never on a clock."""
 
-    def __init__(self, procedure: Procedure, points: int, sweep_s: float, lens: Lens) -> None:
-        self.procedure, self.points, self.lens = procedure, points, lens
+    def __init__(
+        self, procedure: Procedure, points: int, sweep_s: float, lens: Lens, lens_known: bool
+    ) -> None:
+        self.procedure, self.points = procedure, points
+        self.lens, self.lens_known = lens, lens_known
         self._needed_s = RECENTRE_S if procedure == "recentre" else sweep_s
         self._finder = MarkerFinder()
         self._marker: list[tuple[float, ...]] = []
@@ -119,7 +122,7 @@ class Gathering:
         if self.points:
             return "Hold your head still, and follow the marker's dot with your eyes."
         if self.procedure == "recentre":
-            return "Look at the marker's dot."
+            return "Face the marker, hold still, and look at its dot."
         return "Look at the marker's dot, and slowly turn your head left, right, up and down."
 
 

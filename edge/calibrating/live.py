@@ -67,13 +67,14 @@ class LiveCalibrator(Service):
             if (scene := self._views().get("scene")) is None:
                 raise ValueError("no scene camera is delivering frames; add one with --scene")
             if procedure == "calibrate":
-                lens = self._lens(scene.size) or Lens.from_fov(scene.size, ASSUMED_FOV_DEG)
+                lens, known = self._lens(scene.size), bool(self._lenses or self._settings.fov_deg)
             else:
                 if name != self._wearer:
                     self.select_wearer(name)
-                lens = self._in_force().lens
+                current = self._in_force()
+                lens, known = current.lens, current.lens_known
             points = 0 if procedure == "recentre" else points
-            self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens)
+            self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens, known)
             self._next_wearer = name
             self._tell(f"{SUBJECTS[procedure]}.started", wearer=name, points=points)
 
@@ -172,11 +173,10 @@ class LiveCalibrator(Service):
             with self._lock:
                 views = self._views()
                 current = None if gathering.procedure == "calibrate" else self._in_force()
-                lens_known = self._lens(gathering.lens.resolution) is not None
-            outcome = conclude(gathering, current, views, lens_known)
+            outcome = conclude(gathering, current, views)
         except Exception as error:  # whoever waits for the result must get one
             log.exception("The %s failed", SUBJECTS[gathering.procedure])
-            outcome = Outcome(f"internal error: {error}", "error")
+            outcome = Outcome(str(error), "error")
         with self._lock:
             if self._gathering is gathering:
                 self._end(gathering, outcome)
@@ -217,10 +217,10 @@ class LiveCalibrator(Service):
             raise ValueError(f"the wearer {self._wearer!r} has no calibration; calibrate first")
         return self._calibration.adapted_to(self._views())
 
-    def _lens(self, size: Size) -> Lens | None:
+    def _lens(self, size: Size) -> Lens:
         if self._lenses:
             return lens_for(self._lenses, size)
-        return Lens.from_fov(size, fov_deg) if (fov_deg := self._settings.fov_deg) else None
+        return Lens.from_fov(size, self._settings.fov_deg or ASSUMED_FOV_DEG)
 
     def _running(self) -> Gathering:
         if self._gathering is None:

@@ -4,27 +4,32 @@ from pathlib import Path
 
 import click
 import cv2
+import numpy as np
 
 from edge.calibrating.markers import marker_image, marker_svg
+from edge.calibrating.options import PATH
 from edge.files.atomic import write_atomically
 
-PNG_SIDE_PX = 1500
+CELL_PX = 150
 
 
 @click.command(epilog="\b\nExample:\n  gazed marker --out marker.svg")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="marker.png",
-    show_default=True,
-    help="A .png file, or an .svg that prints 15 cm wide.",
-)
-def marker(out: Path) -> None:
+@click.option("--checkerboard", is_flag=True, help="Make the board for `gazed intrinsics` instead.")
+@click.option("--out", type=PATH, help="A .png, or an .svg marker that prints 15 cm wide.")
+def marker(checkerboard: bool, out: Path | None) -> None:
     """Make the calibration marker. Print it 10 to 20 cm wide, with its white margin."""
-    if out.suffix.lower() == ".svg":
+    out = out or Path("board.png" if checkerboard else "marker.png")
+    if out.suffix.lower() == ".svg" and not checkerboard:
         write_atomically(out, marker_svg())
     elif out.suffix.lower() == ".png":
-        write_atomically(out, cv2.imencode(".png", marker_image(PNG_SIDE_PX))[1].tobytes())
+        image = checkerboard_image() if checkerboard else marker_image(10 * CELL_PX)
+        write_atomically(out, cv2.imencode(".png", image)[1].tobytes())
     else:
-        raise click.UsageError("--out must name a .png or .svg file")
-    click.echo(f"Saved {out}. Hang it one to two metres away, and look at the dot in its centre.")
+        raise click.UsageError("--out must name a .png file or, for the marker, an .svg file")
+    click.echo(f"Saved {out}")
+
+
+def checkerboard_image() -> np.ndarray:
+    """With 9×6 inner corners and a white margin."""
+    squares = np.pad(np.indices((7, 10)).sum(axis=0) % 2, 1, constant_values=1)
+    return (255 * squares).astype(np.uint8).repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)

@@ -20,19 +20,17 @@ class Outcome:
 
 
 def conclude(
-    gathering: Gathering, current: Calibration | None, views: Mapping[Any, View], lens_known: bool
+    gathering: Gathering, current: Calibration | None, views: Mapping[Any, View]
 ) -> Outcome:
     """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
     try:
         eyes, marker = gathering.traces()
         if not eyes:
             raise rarely_seen("left or right", "in no sample")
-        maps = current.eyes if current else {}
-        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, maps)
+        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current)
         if current is None:
-            made = fit.calibrate(pairs, gathering.lens if lens_known else None, views)
-            if delay_s:
-                made = made.noting(f"The scene camera's delay is {delay_s * 1e3:.0f} ms.")
+            made = fit.calibrate(pairs, gathering.lens if gathering.lens_known else None, views)
+            made = made.model_copy(update={"scene_delay_s": delay_s})
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if gathering.procedure == "recentre":

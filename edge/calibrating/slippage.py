@@ -19,7 +19,6 @@ ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 24, 5, 3
 MIN_SLIP_DEG, MIN_CHANGE_DEG = 1.5, 0.4
 MIN_SCORE, MIN_LEAD = 0.55, 0.02
 MATCHES_UNTIL_LOST = 10
-PUPIL_PARALLAX = 1.0
 
 
 class EyeWatch:
@@ -57,8 +56,7 @@ class EyeWatch:
         if self._frames % FRAMES_PER_MATCH:
             return False
         recent = list(self._sketches)[-RECENT_FRAMES:]
-        skin_px = self.shift_px / PUPIL_PARALLAX
-        return self._weigh(self._anchor.match(recent, self._sketcher.step_px, skin_px))
+        return self._weigh(self._anchor.match(recent, self._sketcher.step_px, self.shift_px))
 
     def _weigh(self, match: Match) -> bool:
         """Acts on two good matches in a row that agree."""
@@ -68,7 +66,7 @@ class EyeWatch:
             self._misses += 1
             return False
         self._misses = 0
-        shift_px = match.shift_px * PUPIL_PARALLAX
+        shift_px = match.shift_px
         if self._degrees(shift_px) < MIN_SLIP_DEG * (0.7 if self.shift_px.any() else 1):
             shift_px = np.zeros(2)
         elif match.lead < MIN_LEAD:

@@ -15,7 +15,7 @@ from edge.files.atomic import write_atomically
 log = logging.getLogger(__name__)
 
 DEFAULT_WEARER = "default"
-_NAME = re.compile(r"\w[\w .'’-]{0,39}")
+_NAME = re.compile(r"\w[\w .'\u2019-]{0,39}")
 
 
 def wearer_name(text: str) -> str:

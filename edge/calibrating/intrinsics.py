@@ -1,0 +1,72 @@
+"""`gazed intrinsics`: a scene lens from a video or photos of a checkerboard."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from calibration.checkerboard import find_corners, fit_lens
+from calibration.lens import angles_deg
+from calibration.stored import Size
+from edge.calibrating.files import save_lens
+from edge.calibrating.options import PATH, parse_size
+from edge.cameras.footage import open_footage
+
+MAX_SEARCHED, MAX_VIEWS = 200, 40
+NEW_VIEW = 0.02  # mean movement of the corners, as a share of the image's width
+EXAMPLE = """\b
+Example:
+  gazed marker --checkerboard --out board.png
+  gazed intrinsics board.mp4 --out scene.json"""
+
+
+@click.command(epilog=EXAMPLE)
+@click.argument("source", type=PATH)
+@click.option(
+    "--board",
+    metavar="COLUMNSxROWS",
+    default="9x6",
+    show_default=True,
+    callback=parse_size,
+    help="Inner corners, one fewer than the squares each way.",
+)
+@click.option("--out", type=PATH, required=True, help="Where to save the lens, as JSON.")
+def intrinsics(source: Path, board: Size, out: Path) -> None:
+    """Measure the scene lens from a video, a recording or a folder of photos of a checkerboard.
+
+    Tilt the board in several ways, and take it to every corner of the image.
+    """
+    if not 3 <= min(board) <= max(board) <= 50:
+        raise click.UsageError("--board needs 3 to 50 inner corners each way")
+    if out.resolve() == source.resolve():
+        raise click.UsageError(f"--out would overwrite the input {out}")
+    views, size = _different_views(source, board)
+    lens, error_px = fit_lens(views, board, size)
+    save_lens(out, lens)
+    fov_deg = angles_deg(*lens.rays(np.array([[0, size[1] / 2], [size[0], size[1] / 2]])))
+    click.echo(
+        f"A {lens.cam_type} lens, {fov_deg:.0f}° wide, fits {len(views)} views to "
+        f"{error_px:.2f} px.\nSaved {out}"
+    )
+
+
+def _different_views(source: Path, board: Size) -> tuple[list[np.ndarray], Size]:
+    views: list[np.ndarray] = []
+    size = None
+    with open_footage(source, name="scene") as footage:
+        stride = max((footage.count or 0) // MAX_SEARCHED, 1)
+        for shot in tqdm(footage, total=footage.count, unit="frame", leave=False, disable=None):
+            if shot.index % stride or shot.pixels is None:
+                continue
+            height, width = shot.pixels.shape
+            if (size := size or (width, height)) != (width, height):
+                raise ValueError(f"{shot.file or source} is not {size[0]}×{size[1]} like the rest")
+            corners = find_corners(shot.pixels, board)
+            if corners is not None and all(
+                abs(corners - view).mean() > NEW_VIEW * width for view in views
+            ):
+                views.append(corners)
+    if size is None:
+        raise ValueError(f"{source} has no readable frame")
+    return views[:: len(views) // MAX_VIEWS + 1], size
