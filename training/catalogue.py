@@ -2,4 +2,9 @@
 
 METHODS = {
     "default": "training.default.method.DefaultMethod",
+    "chinsatit-a": "training.chinsatit.method.ChinsatitMethod",
+    "chinsatit-b": "training.chinsatit.method.ChinsatitMethod",
+    "chinsatit-single": "training.chinsatit.method.ChinsatitMethod",
+    "face": "training.face.small.SmallMethod",
+    "larumbe": "training.face.larumbe.LarumbeMethod",
 }

@@ -1,0 +1,156 @@
+"""Labelled faces, and new looks for them: the iris moved or repainted, and the lids lowered."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edge.files.images import read_image
+from edge.simulator import paint
+from edge.simulator.paint import Ellipse, bell, blend, ramp
+from edge.tracking.face import BY_EYE, eye_centres
+from edge.tracking.face_labels import FaceLabel
+from edge.tracking.face_views import Cut
+from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, ROWS, WIDTH, Strip
+
+WHOLE_PX = 256
+
+
+class Lids(NamedTuple):
+    """For each column of the strip: -1 to 1 between the corners, and the rows of both lids."""
+
+    across: np.ndarray
+    upper: np.ndarray
+    lower: np.ndarray
+
+
+class Portrait(NamedTuple):
+    colours: np.ndarray  # the strip, in BGR
+    points_px: np.ndarray
+    lids: list[Lids]
+    whole: np.ndarray  # the photograph, small and grey
+
+
+class Glance(NamedTuple):
+    """What both eyes do. Lengths are in iris radii."""
+
+    right: float
+    down: float
+    closing: float  # 0 as photographed, 1 shut
+    seed: int  # of the painted eyeball
+
+
+def read_portrait(label: FaceLabel) -> Portrait:
+    if not np.isfinite(label.points_px).all():
+        raise ValueError(f"{label.path} has no labelled eye corners, which training needs")
+    pixels, eyes_px = read_image(label.path, colour=True), eye_centres(label.points_px)
+    cut = Cut.along(eyes_px, APART_PX, eyes_px.mean(axis=0))
+    colours = cut.sample(pixels, WIDTH, HEIGHT)
+    points_px = cut.from_frame(label.points_px) + MIDDLE_PX
+    grey = colours.mean(axis=2, dtype=np.float32)
+    whole = cv2.resize(pixels[..., 1], (WHOLE_PX, WHOLE_PX), interpolation=cv2.INTER_AREA)
+    lids = [_find_lids(grey, *points_px[rows]) for rows in BY_EYE]
+    return Portrait(colours, points_px, lids, whole)
+
+
+def _find_lids(grey: np.ndarray, pupil: np.ndarray, left: np.ndarray, right: np.ndarray) -> Lids:
+    """The upper lid is the arch with dark lashes above white; the lower one ends the iris."""
+    corners_x = left[0], max(right[0], left[0] + 1)
+    across = np.interp(COLUMNS, corners_x, (-1, 1))
+    line = np.interp(COLUMNS, corners_x, (left[1], right[1]))
+    arch = np.maximum(1 - across**2, 1e-6) ** 0.8
+    column = int(np.clip(pupil[0], 3, WIDTH - 4))
+
+    def through(row: float, skew: float) -> np.ndarray:
+        bulge = arch * (1 + skew * across)
+        return (line + (row - line[column]) * bulge / max(bulge[column], 0.3)).astype(np.float32)
+
+    def step_up(rows: np.ndarray, columns: np.ndarray) -> float:
+        x = np.tile(COLUMNS[columns], (2, 1))
+        y = rows[columns] + np.float32([[-1], [1]])
+        above, below = cv2.remap(grey, x, y, cv2.INTER_LINEAR).mean(axis=1)
+        return float(below - above)
+
+    under_pupil = np.abs(COLUMNS - column) < 3
+    whites = (np.abs(across) < 0.75) & (np.abs(COLUMNS - column) > 1.1 * IRIS_PX)
+    whites = whites if whites.any() else under_pupil
+    uppers = [
+        through(pupil[1] - height * IRIS_PX, skew)
+        for height in np.arange(0.1, 1.1, 0.07)
+        for skew in (-0.3, -0.15, 0, 0.15, 0.3)
+    ]
+    lowers = [through(pupil[1] + depth * IRIS_PX, 0) for depth in np.arange(0.5, 1.2, 0.05)]
+    upper = max(uppers, key=lambda rows: step_up(rows, whites))
+    lower = max(lowers, key=lambda rows: step_up(rows, under_pupil)) + 0.7 * arch
+    return Lids(across.astype(np.float32), upper, np.maximum(lower, upper).astype(np.float32))
+
+
+def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool) -> None:
+    """Without `repaint`, the photographed iris slides sideways."""
+    pupil, left, right = strip.points_px[BY_EYE[eye]]
+    columns = slice(max(int(left[0]), 0), max(int(right[0]), int(left[0]), 0) + 2)
+    rows = slice(HEIGHT // 2 - 36, HEIGHT // 2 + 24)
+    across, upper, lower = (part[columns] for part in lids)
+    y, x = (
+        np.ascontiguousarray(each) for each in np.broadcast_arrays(ROWS[rows], COLUMNS[columns])
+    )
+    lowered = upper + glance.closing * (lower - upper)
+    rng = np.random.default_rng(glance.seed)
+
+    if repaint:
+        moved = pupil + IRIS_PX * np.array([glance.right, glance.down])
+        whites = strip.light[rows, columns][(y > upper) & (y < lower)]
+        white = float(np.percentile(whites, 88)) if whites.size else 0.7
+        eyeball = white * _eyeball(x.shape, moved - (x[0, 0], y[0, 0]), glance, rng)
+        eyeball *= 1 - rng.uniform(0.1, 0.7) * across**2
+    else:
+        moved = pupil + np.array([IRIS_PX * glance.right, 0])
+        edges = np.array([-1.1, 1.1]) * IRIS_PX
+        knots = np.maximum.accumulate([left[0], *(moved[0] + edges), right[0]])
+        source = np.interp(x, knots, [left[0], *(pupil[0] + edges), right[0]]).astype(np.float32)
+        # Rows follow the lids' arch, or the iris would drag skin along with it.
+        top, bottom = (np.interp(source[0], COLUMNS, lid).astype(np.float32) for lid in lids[1:])
+        near_iris = bell(x - float(moved[0]), 1.3 * IRIS_PX)
+        source_y = np.clip(y, top + 0.5, np.maximum(bottom - 1, top + 0.5))
+        source_y += (y - source_y) * near_iris * (y > top)
+        eyeball = cv2.remap(strip.light, source, source_y, cv2.INTER_CUBIC)
+    shadow = rng.uniform(0.1, 0.75) if repaint else 0.6 * min(1, 3 * max(glance.closing, 0))
+    eyeball *= 1 - shadow * bell(y - lowered, rng.uniform(1.5, 5))
+
+    # The lid's margin moves as one, and the skin above it unfolds.
+    drop = lowered - upper
+    unfolded = np.clip((lowered - 2 - y) / (7 + np.abs(drop)), 0, 1)
+    source_y = y - drop * (1 - unfolded) * (y < lowered + 1)
+    skin = cv2.remap(strip.light, x, source_y, cv2.INTER_CUBIC)
+    blend(skin, eyeball, np.clip(np.minimum(y - lowered, lower - y) + 0.3, 0, 1))
+    lashes = bell(y - lowered - rng.uniform(0, 1.5), rng.uniform(1, 2.8)) * (1 - across**4)
+    lashes *= 1 + 0.2 * rng.standard_normal(len(across), np.float32)
+    skin *= 1 - np.clip(lashes * rng.uniform(0.2, 0.8) * max(glance.closing, 0), 0, 0.95)
+    strip.light[rows, columns] = skin
+    label_pupil(strip, eye, moved, *(np.interp(moved[0], x[0], lid) for lid in (lowered, lower)))
+
+
+def label_pupil(strip: Strip, eye: int, pupil_px: np.ndarray, upper: float, lower: float) -> None:
+    """`upper` and `lower` are the lids' rows there. A hidden pupil is marked on the lid."""
+    strip.points_px[eye] = pupil_px[0], min(max(pupil_px[1], upper), lower)
+    strip.closed[eye] = np.interp((lower - upper) / IRIS_PX, (0.25, 0.55), (1, 0))
+    strip.covered[eye] = np.interp((pupil_px[1] - upper) / IRIS_PX, (0.1, 0.4), (1, 0))
+
+
+def _eyeball(
+    shape: tuple[int, ...], pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
+) -> np.ndarray:
+    eyeball = np.full(shape, rng.uniform(0.65, 1.15), np.float32)
+    across = 2 * IRIS_PX * rng.uniform(0.86, 1.1)
+    iris = Ellipse(*pupil_px, across, across * (1 - 0.13 * glance.right**2), 90)
+    radius = np.hypot(*paint.unit_disc(iris, (slice(0, shape[0]), slice(0, shape[1]))))
+    tone = rng.uniform(0.25, 0.85) ** 2 * (1 + 0.12 * paint.smooth_noise(rng, shape, 2.5))
+    tone *= 1 - rng.uniform(0, 0.5) * bell(radius - 0.9, 0.2)
+    tone *= 1 - rng.uniform(0.4, 0.9) * ramp(rng.uniform(0.25, 0.55) - radius, 0.15)
+    blend(eyeball, tone, ramp(1 - radius, rng.uniform(0.12, 0.3)))
+    for _ in range(rng.integers(3)):
+        x, y = pupil_px + IRIS_PX * (rng.normal(0, 0.35, 2) - (0.4 * glance.right, 0.1))
+        size = rng.uniform(1, 4.5)
+        glint = Ellipse(x, y, size, size * rng.uniform(0.5, 1), rng.uniform(0, 180))
+        paint.spot(eyeball, glint, 1.4, 1.5, rng.uniform(0.2, 1))
+    return eyeball
