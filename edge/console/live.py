@@ -17,6 +17,7 @@ WATCHED_S = 2.0  # frames are wanted for this long after a page last asked
 STALE_S = 1.0
 REFRESH_S = 0.04  # pages that ask within this time share one view
 LOOKS = 30
+SAMPLES = 64
 PICTURE_PX: dict[CameraName, int] = {"right": 320, "left": 320, "scene": 800}
 
 
@@ -33,7 +34,8 @@ class LiveView:
     def __init__(self) -> None:
         self._unmatched: dict[CameraName, Frame] = {}
         self._shots: dict[CameraName, _Shot] = {}
-        self._sample: tuple[GazeSample, float] | None = None
+        self._samples: deque[GazeSample] = deque(maxlen=SAMPLES)
+        self._sampled_s = -STALE_S
         self._looks: dict[CameraName, deque[Look]] = {}
         self._view: dict[str, Any] = {}
         self._viewed_s = -WATCHED_S
@@ -51,7 +53,8 @@ class LiveView:
     def add_sample(self, sample: GazeSample) -> None:
         """An eye frame is shown once its sample has come, so that the outline fits the picture."""
         now_s = time.monotonic()
-        self._sample = sample, now_s
+        self._samples.append(sample)
+        self._sampled_s = now_s
         for camera, frame in list(self._unmatched.items()):
             eye = sample.left if camera == "left" else sample.right
             if eye and frame.capture_ns <= sample.capture_ns:
@@ -63,20 +66,20 @@ class LiveView:
             if not self.watched:
                 self._looks.clear()
             self._viewed_s = now_s
+            shots = {c: s for c, s in self._shots.copy().items() if now_s - s.seen_s < STALE_S}
             self._view = {
-                "gaze": self._gaze(now_s),
-                "cameras": {
-                    camera: self._describe(camera, shot)
-                    for camera, shot in self._shots.copy().items()
-                    if now_s - shot.seen_s < STALE_S
-                },
+                "gaze": self._gaze(shots.get("scene"))
+                if now_s - self._sampled_s < STALE_S
+                else None,
+                "cameras": {camera: self._describe(camera, shot) for camera, shot in shots.items()},
             }
         return self._view
 
-    def _gaze(self, now_s: float) -> dict[str, Any] | None:
-        if self._sample is None or now_s - self._sample[1] >= STALE_S:
-            return None
-        sample = self._sample[0]
+    def _gaze(self, scene: _Shot | None) -> dict[str, Any]:
+        """At the time of the scene's picture, which comes later than the eyes' do."""
+        samples = self._samples.copy()
+        time_ns = scene.frame.capture_ns if scene else samples[-1].capture_ns
+        sample = min(samples, key=lambda sample: abs(sample.capture_ns - time_ns))
         return {"x": sample.gaze_x, "y": sample.gaze_y, "reason": sample.reason}
 
     def _describe(self, camera: CameraName, shot: _Shot) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibration.lens import Lens, angles_deg
 from edge.cameras.frame import Frame
 from edge.simulator.appearance import Appearance, Lashes, Lids
 from edge.simulator.behaviour import Posture, posture
@@ -14,8 +15,8 @@ from edge.simulator.eyeball import make_eyeball, turned_axes
 from edge.simulator.options import parse_source
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import Drawing, EyePose, EyeRenderer
-from edge.simulator.scene import film_wall, scene_px, wall_point
-from firmware_bridge.sample import CameraName, Eye
+from edge.simulator.scene import SCENE_INTRINSICS, film_wall, scene_px, wall_point
+from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 EYES: tuple[Eye, Eye] = ("right", "left")
 LID_STEPS = 5
@@ -62,6 +63,13 @@ class VirtualHeadset:
             in_saccade=now.in_saccade,
             on_marker=now.on_marker,
         )
+
+    def errors_deg(self, samples: Sequence[GazeSample]) -> np.ndarray:
+        """Against the true gaze, for every sample that claims gaze."""
+        lens, valid = Lens.model_validate(SCENE_INTRINSICS), [s for s in samples if s.valid]
+        gaze_px = np.array([(sample.gaze_x, sample.gaze_y) for sample in valid])
+        true_px = np.array([self.truth(self.time_s(s.capture_ns)).gaze_px for s in valid])
+        return angles_deg(lens.rays(gaze_px), lens.rays(true_px))
 
     def pupil(self, eye: Eye, time_s: float) -> Ellipse:
         """The pupil's outline in the eye image, whether or not a lid hides it."""

@@ -68,7 +68,7 @@ def collect(
         if cameras:
             tracker = stack.enter_context(closing(open_tracker(settings.models, stills=True)))
             capture = Capture(dataset, subject.strip(), cameras, tracker.track)
-            eyes = stack.enter_context(closing(Eyes(cameras, {}, None, wait_for_cameras=False)))
+            eyes = stack.enter_context(closing(Eyes(settings, {}, None, wait_for_cameras=False)))
             while not eyes.newest_frames(0.1) and not eyes.finished:
                 pass  # a camera that cannot open raises here, before an address is offered
         page, routes = Path(__file__).parent / "page", collection_routes(dataset, capture)

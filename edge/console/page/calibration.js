@@ -22,11 +22,14 @@ async function begin(procedure) {
     if (mine !== run) return;
   }
   const wearer = $("wearer").value.trim() || null;
-  if (await command("start", { procedure, wearer, points: procedure === "recentre" ? 0 : points })) {
-    run.startedAfter = status;
-  } else {
-    mine = null;
-  }
+  if (await command("start", { procedure, wearer, points })) run.startedAfter = status;
+  else mine = null;
+}
+
+/** A page that has lost the daemon must not stay behind the full-screen marker. */
+export function abandonCalibration() {
+  mine = null;
+  showProgress();
 }
 
 function cancel() {
@@ -36,14 +39,17 @@ function cancel() {
 
 export function showCalibration(newest) {
   // The status that was on its way while the run began may not know of it yet.
-  if (mine?.startedAfter && mine.startedAfter !== status && !newest.calibration.procedure) mine = null;
+  const known = mine?.startedAfter && mine.startedAfter !== status;
+  if (known && !newest.calibration.procedure) mine = null;
+  if (newest.calibration.wearer !== status?.calibration.wearer) {
+    $("wearer").value = newest.calibration.wearer;
+  }
   status = newest;
-  const { calibrated, wearer, wearers, quality, problem, result, slippage } = status.calibration;
+  const { calibrated, wearers, quality, problem, result, slippage } = status.calibration;
   const slipped = slippage.state === "lost";
   if (!calibrated) showPill($("calibrated"), "none yet", "warn");
   else showPill($("calibrated"), slipped ? "slipped" : "in force", slipped ? "warn" : "good");
   $("validate").disabled = $("recentre").disabled = !calibrated;
-  if (document.activeElement !== $("wearer") && !mine) $("wearer").value = wearer;
 
   const busy = showProgress();
   say($("result"), !busy && result && sentence(result.message));
@@ -105,7 +111,8 @@ function drawErrors(targets, label) {
   const extent = (values) => Math.max(...values) - Math.min(...values) || 1;
   const middle = (values) => (Math.max(...values) + Math.min(...values)) / 2;
   const zoom = Math.min((width - 2 * margin) / extent(xs), (height - 2 * margin) / extent(ys), 3);
-  const place = ([x, y]) => [width / 2 + (x - middle(xs)) * zoom, height / 2 + (y - middle(ys)) * zoom];
+  const [left, top] = [width / 2 - middle(xs) * zoom, height / 2 - middle(ys) * zoom];
+  const place = ([x, y]) => [left + x * zoom, top + y * zoom];
 
   const colour = (name) => getComputedStyle(canvas).getPropertyValue(name);
   context.font = "11px system-ui, sans-serif";

@@ -15,6 +15,7 @@ let webcam = false;
 
 export function showCameras(status) {
   webcam = status.face;
+  if (webcam) say($("right").querySelector("h2"), "Webcam");
   for (const name of CAMERAS) {
     const camera = status.cameras[name];
     $(name).hidden = !camera;

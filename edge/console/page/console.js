@@ -1,9 +1,9 @@
 // Polls the daemon, and keeps the header and the stream's figures up to date.
 
 import { $, api, element, say, sleep } from "/shared/api.js";
-import { showCalibration } from "./calibration.js";
+import { abandonCalibration, showCalibration } from "./calibration.js";
 import { showCameras, showLive } from "./cameras.js";
-import { command, fixed, showFigures } from "./widgets.js";
+import { command, fixed, showFigures, showPill } from "./widgets.js";
 
 let recording = false;
 
@@ -22,8 +22,7 @@ async function poll(name, periodMs, show, onError) {
 }
 
 function showHealth(text, tone, offline) {
-  say($("health"), text);
-  $("health").className = `pill ${tone}`;
+  showPill($("health"), text, tone);
   say($("offline"), offline);
   document.querySelector("main").classList.toggle("offline", Boolean(offline));
   $("record").disabled = Boolean(offline);
@@ -67,5 +66,8 @@ function showStatus(status) {
 }
 
 $("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
-poll("status", 200, showStatus, (error) => showHealth("offline", "bad", error.message));
+poll("status", 200, showStatus, (error) => {
+  showHealth("offline", "bad", error.message);
+  abandonCalibration();
+});
 poll("live", 66, showLive);

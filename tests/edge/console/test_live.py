@@ -49,6 +49,7 @@ def test_old_pictures_and_old_gaze_are_not_shown(clock):
     view = live.LiveView()
     view.add_frame("scene", frame(10, (1080, 1920, 3)))
     view.add_sample(GazeSample(0, 10, gaze_x=5, gaze_y=6))
+    view.add_sample(GazeSample(1, 90, gaze_x=7, gaze_y=8))  # later than the scene's picture
     scene = view.view()["cameras"]["scene"]
     assert scene["size"] == (1920, 1080) and decoded(scene).shape == (540, 960)
     assert view.view()["gaze"]["x"] == 5
