@@ -14,7 +14,7 @@ from edge import __version__
 from edge.daemon.services import Control, Notice, Service
 from edge.outputs.pupil_sockets import PupilSockets
 from edge.outputs.settings import PupilApiSettings
-from edge.recording.layout import MALFORMED, checked_floats
+from edge.recording.layout import CALIBRATION_CHANGED, MALFORMED, checked_floats
 from edge.recording.pupil_terms import (
     EYE_OF_ID,
     annotation_details,
@@ -64,13 +64,13 @@ class PupilApi(Service):
         for id_, eye in eyes_by_id(sample).items():
             if size := self._sizes.get(EYE_OF_ID[id_]):
                 pupils[id_] = datum_from_eye(eye, id_, timestamp, size)
-                self._publish(**pupils[id_])
-        if pupils and (sample.valid or self._calibration()):
-            ids = gaze_eye_ids(sample)
+                self._publish(pupils[id_]["topic"], **pupils[id_])
+        if (ids := gaze_eye_ids(sample)) and (size := self._scene_size()):
+            x, y = sample.gaze_x, sample.gaze_y
             self._publish(
                 f"gaze.2d.{''.join(map(str, ids))}.",
                 timestamp=timestamp,
-                norm_pos=self._scene_norm(sample.gaze_x, sample.gaze_y),
+                norm_pos=(0.0, 0.0) if x is None or y is None else norm_from_px(x, y, size),
                 confidence=sample.confidence if sample.valid else 0.0,
                 base_data=[pupils[id_] for id_ in ids if id_ in pupils],
             )
@@ -80,17 +80,19 @@ class PupilApi(Service):
         timestamp = self._timestamp(notice.time_ns)
         if subject == "annotation" and not isinstance(notice, _ClientNotice):
             details |= {"timestamp": timestamp, "duration": details.pop("duration_s", 0.0)}
-            self._publish(**{**details, "topic": "annotation"})
+            self._publish("annotation", **details)
         elif edge := _BLINK_EDGES.get(subject):
             timestamp += details["duration_ms"] / 1000 if edge == "offset" else 0
             self._publish("blinks", type=edge, timestamp=timestamp, confidence=1.0, base_data=[])
-        elif subject == "event.fixation":
-            self._publish_fixation(timestamp, details)
+        elif subject == "event.fixation" and (size := self._scene_size()):
+            self._publish_fixation(
+                timestamp, norm_from_px(details["x"], details["y"], size), details
+            )
         elif subject == "recording.started":
             self._notify(subject, timestamp, rec_path=details["path"], session_name=details["name"])
         elif subject == "recording.stopped":
             self._notify(subject, timestamp, rec_path=details["path"], error=details["error"])
-        elif subject.startswith(("calibration.", "validation.")) and "calibration" not in details:
+        elif subject.startswith(("calibration.", "validation.")) and subject != CALIBRATION_CHANGED:
             self._notify(subject, timestamp, gazer_class_name="Gazer2D", **details)
 
     def close(self) -> None:
@@ -99,24 +101,26 @@ class PupilApi(Service):
     def _timestamp(self, time_ns: int) -> float:
         return time_ns / 1e9 + self._clock_offset_s
 
-    def _scene_norm(self, x: float | None, y: float | None) -> tuple[float, float]:
+    def _scene_size(self) -> tuple[int, int] | None:
+        """None while uncalibrated, when Capture has no gaze either."""
         calibration = self._calibration()
-        size = self._sizes.get("scene") or (calibration.lens.resolution if calibration else None)
-        return (0.0, 0.0) if x is None or y is None or not size else norm_from_px(x, y, size)
+        return self._sizes.get("scene", calibration.lens.resolution) if calibration else None
 
-    def _publish(self, topic: str, **fields: Any) -> None:
-        packed = msgpack.packb({"topic": topic, **fields}, default=str, unicode_errors="replace")
+    def _publish(self, topic: str, /, **fields: Any) -> None:
+        packed = msgpack.packb({**fields, "topic": topic}, default=str, unicode_errors="replace")
         self._sockets.publish([topic.encode(), packed])
 
     def _notify(self, subject: str, timestamp: float, **fields: Any) -> None:
         self._publish(f"notify.{subject}", subject=subject, timestamp=timestamp, **fields)
 
-    def _publish_fixation(self, timestamp: float, details: dict[str, Any]) -> None:
+    def _publish_fixation(
+        self, timestamp: float, norm_pos: tuple[float, float], details: dict[str, Any]
+    ) -> None:
         self._publish(
             "fixations",
             id=self._fixations,
             timestamp=timestamp,
-            norm_pos=self._scene_norm(details["x"], details["y"]),
+            norm_pos=norm_pos,
             dispersion=details.get("dispersion_deg", math.nan),
             duration=details["duration_ms"],
             confidence=details["confidence"],

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -75,10 +76,10 @@ class Recording(ABC):
         return (time_ns - self.start_ns) / 1e9
 
     def first_picture(self, camera: CameraName) -> np.ndarray | None:
-        if camera not in self.cameras:
-            return None
-        with self.footage(camera, colour=True) as shots:
+        """None if the video is absent or unreadable, which need not spoil the gaze data."""
+        with suppress(ValueError), self.footage(camera, colour=True) as shots:
             return next((shot.pixels for shot in shots if shot.pixels is not None), None)
+        return None
 
     @cached_property
     def scene_size(self) -> tuple[int, int] | None:

@@ -27,6 +27,7 @@ INFO = "info.player.json"
 MAX_DATUM_BYTES = 2**26
 _STEM: dict[CameraName, str] = {"right": "eye0", "left": "eye1", "scene": "world"}
 _DEFAULT_SCENE_SIZE = (1280, 720)  # Capture's, for a folder with neither scene video nor lens
+_BARE_VIDEO = "name the video file itself to use its own, rougher times"
 _REORDER_SAMPLES = 256  # Capture stores the two eyes' data slightly out of order
 
 Record = TypeVar("Record")
@@ -44,7 +45,8 @@ class PupilCoreRecording(Recording):
             raise ValueError(
                 f"{folder / INFO} is damaged ({error}); copy the recording again"
             ) from error
-        self.cameras = tuple(name for name in CAMERAS if self._videos(name))
+        self._videos = {camera: self._find_videos(camera) for camera in CAMERAS}
+        self.cameras = tuple(camera for camera in CAMERAS if self._videos[camera])
 
     @property
     def start_unix_ns(self) -> int:
@@ -71,8 +73,8 @@ class PupilCoreRecording(Recording):
         return super().scene_size or _DEFAULT_SCENE_SIZE
 
     def frame_times(self, camera: CameraName) -> np.ndarray:
-        stems = [video.stem for video in self._videos(camera)]
-        if not stems and (self.folder / f"{_STEM[camera]}_timestamps.npy").is_file():
+        stems = [video.stem for video in self._videos[camera]]
+        if not stems and self._times_file(_STEM[camera]).is_file():
             stems = [_STEM[camera]]  # the video was left out, as people do when they share
         return np.concatenate([np.empty(0, np.int64), *map(self._timestamps, stems)])
 
@@ -92,28 +94,32 @@ class PupilCoreRecording(Recording):
             lambda datum: Notice("annotation", _ns(datum["timestamp"]), annotation_details(datum)),
         )
 
-    def _videos(self, camera: CameraName) -> list[Path]:
+    def _find_videos(self, camera: CameraName) -> list[Path]:
         """A camera that reconnects starts another part, such as world_001.mp4."""
         part = re.compile(rf"{_STEM[camera]}(_\d{{3}})?\.(mp4|mkv|avi|mjpeg|h264)", re.IGNORECASE)
         by_stem = {p.stem: p for p in sorted(self.folder.iterdir()) if part.fullmatch(p.name)}
+        for stem, video in list(by_stem.items()):
+            if not self._times_file(stem).is_file():
+                log.warning("%s has no timestamps, as after a crash; %s", video, _BARE_VIDEO)
+                del by_stem[stem]
         return list(by_stem.values())
 
+    def _times_file(self, stem: str) -> Path:
+        return self.folder / f"{stem}_timestamps.npy"
+
     def _timestamps(self, stem: str) -> np.ndarray:
-        path = self.folder / f"{stem}_timestamps.npy"
-        remedy = "name the video file itself, whose own times are less exact"
-        if not path.is_file():
-            raise ValueError(f"{path} is missing, as after a crash of Pupil Capture; {remedy}")
+        path = self._times_file(stem)
         try:  # mapping it means that a false length cannot claim memory
             seconds = np.array(np.lib.format.open_memmap(path, mode="r"), float)
             if seconds.ndim != 1 or not (np.abs(seconds) < 4e9).all():
                 raise ValueError("it is not a list of times")
         except Exception as error:  # NumPy's header parser raises many kinds
-            raise ValueError(f"{path} is damaged ({error}); {remedy}") from error
+            raise ValueError(f"{path} is damaged ({error}); {_BARE_VIDEO}") from error
         return np.rint(seconds * 1e9).astype(np.int64)
 
     def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:
         index = 0
-        for video in self._videos(camera):
+        for video in self._videos[camera]:
             times_ns = self._timestamps(video.stem)
             if not len(times_ns):
                 continue

@@ -62,10 +62,12 @@ class Summary:
         facts = {}
         for kind in ("blink", "closure", "fixation", "saccade"):
             durations_ms = [event.duration_ns / 1e6 for event in self.events_of(kind)]
+            with_gaze = self._reasons[None] / max(len(self.times_s), 1)
+            watched_s = self.duration_s * (with_gaze if kind in ("fixation", "saccade") else 1)
             facts[f"{kind.capitalize()}s"] = (
-                f"{len(durations_ms):,}; {len(durations_ms) * 60 / self.duration_s:.0f} a minute; "
+                f"{len(durations_ms):,}; {len(durations_ms) * 60 / watched_s:.0f} a minute; "
                 f"median {np.median(durations_ms):.0f} ms"
-                if durations_ms and self.duration_s
+                if durations_ms and watched_s
                 else "none"
             )
         return facts
@@ -119,5 +121,5 @@ def _rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
     if not len(steps_s):
         return 0.0, 0
     # Jitter, or two eyes out of step, makes steps uneven; only a gap is far above most of them.
-    period_s = steps_s[steps_s <= 1.5 * np.quantile(steps_s, 0.75, method="lower")].mean()
+    period_s = steps_s[steps_s <= 1.5 * np.quantile(steps_s, 0.6, method="lower")].mean()
     return 1 / period_s, max(round(steps_s.sum() / period_s) - len(steps_s), 0)

@@ -76,10 +76,13 @@ def test_gaze_and_annotations(folder):
     assert recording.seconds(note.time_ns) == 0.5
 
 
-def test_a_crashed_recording_names_the_remedy(folder):
-    (folder / "eye1_timestamps.npy").unlink()
-    with pytest.raises(ValueError, match="crash of Pupil Capture; name the video file"):
-        open_recording(folder).footage("left")
+def test_a_crashed_recording_gives_what_is_left(folder, caplog):
+    (folder / "eye1_001_timestamps.npy").unlink()
+    (folder / "world.mp4").write_bytes(b"cut off")
+    np.save(folder / "world_timestamps.npy", [100.0])
+    recording = open_recording(folder)
+    assert len(list(recording.footage("left"))) == 2 and len(list(recording.samples())) == 3
+    assert "eye1_001.avi has no timestamps" in caplog.text
 
 
 def test_timestamps_are_never_unpickled(folder):

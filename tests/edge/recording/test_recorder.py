@@ -16,7 +16,7 @@ from edge.daemon.services import Notice
 from edge.recording import spool
 from edge.recording.reader import open_recording
 from edge.recording.recorder import Recorder
-from tests.edge.recording.waiting import wait_for
+from tests.edge.daemon.conftest import wait_for
 
 PIXELS = cv2.resize(np.random.default_rng(0).integers(0, 255, (6, 8), np.uint8), (64, 48))
 JPEG = cv2.imencode(".jpg", PIXELS)[1].tobytes()

@@ -1,0 +1,101 @@
+import csv
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from edge.recording.reader import is_recording, open_recording
+from firmware_bridge import GazeReader
+from tests.edge.daemon.conftest import wait_for
+from tests.edge.recording.running import calibration_file, running_daemon
+
+ON_A_SMALL_DISK = """#!/bin/sh
+exec unshare -rm sh -c 'mount -t tmpfs -o size=400k none "$0" && exec "$@"' "{}" "{}" "$@"
+"""
+
+
+@pytest.fixture
+def reader():
+    with GazeReader.udp(0, "127.0.0.1", timeout_s=30) as reader:
+        yield reader
+
+
+def recording_daemon(folder, reader, *options):
+    sources = "--eye", "sim:", "--eye", "sim:"
+    udp = f"127.0.0.1:{reader.port}"
+    return running_daemon(*sources, "--record", folder, "--udp", udp, *options)
+
+
+def test_recording_goes_on_after_the_side_process_dies(tmp_path, reader):
+    with recording_daemon(tmp_path, reader) as daemon:
+        wait_for(lambda: list(tmp_path.glob("*/left.mkv")))
+        os.kill(daemon.ask("status")["side_pid"], signal.SIGKILL)
+        wait_for(lambda: len(list(tmp_path.glob("*/left.mkv"))) == 2)
+    first, second = map(open_recording, sorted(tmp_path.iterdir()))
+    assert first.start_ns < second.start_ns and list(second.samples())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kill_at_any_moment_costs_under_a_second(tmp_path, reader, seed):
+    with recording_daemon(tmp_path, reader, "--scene", "sim:") as daemon:
+        side_pid = daemon.ask("status")["side_pid"]
+        wait_for(lambda: is_recording(tmp_path) and "scene" in open_recording(tmp_path).cameras)
+        time.sleep(random.Random(seed).uniform(1, 2))
+        killed_ns = time.monotonic_ns()
+        os.kill(side_pid, signal.SIGKILL)
+        daemon.process.kill()
+    recording = open_recording(tmp_path)
+    samples = list(recording.samples())
+    sequences = [sample.sequence for sample in samples]
+    assert sequences == list(range(sequences[0], sequences[-1] + 1))
+    assert killed_ns - samples[-1].capture_ns < 1e9
+    for camera in ("right", "left", "scene"):
+        assert killed_ns - recording.frame_times(camera)[-1] < 1e9
+        assert all(shot.pixels is not None for shot in recording.footage(camera))
+
+
+def test_a_full_disk_stops_the_recording_but_not_the_gaze(tmp_path, reader, monkeypatch):
+    disk, python = tmp_path / "disk", tmp_path / "python"
+    disk.mkdir()
+    python.write_text(ON_A_SMALL_DISK.format(disk, sys.executable))
+    python.chmod(0o700)
+    if subprocess.run([python, "-c", ""]).returncode:
+        pytest.skip("cannot mount a small disk")
+    monkeypatch.setattr(sys, "executable", str(python))
+    with recording_daemon(disk, reader) as daemon:
+        assert "No space left" in wait_for(lambda: daemon.ask("status")["recording"]["error"])
+        full_ns = time.monotonic_ns()
+        assert any(sample.capture_ns > full_ns + 5e8 for sample in reader)
+        recording = open_recording(Path(f"/proc/{daemon.process.pid}/root{disk}"))
+        shots = list(recording.footage("right"))
+        assert len(shots) > 3 and all(shot.pixels is not None for shot in shots)
+        assert len(list(recording.samples())) > 3
+        assert "stopped: No space left on device" in daemon.log
+
+
+def test_a_recording_is_a_source(gazed, tmp_path, reader):
+    folder = tmp_path / "recordings"
+    with recording_daemon(folder, reader, "--calibration", calibration_file(tmp_path)):
+        assert any(sample.sequence > 60 for sample in reader)
+    recording = open_recording(folder)
+    assert recording.info["model"]["sha256"]
+    assert recording.info["settings"]["cameras"]["left"]["source"] == "sim:"
+
+    tracks = []
+    for name in ("first.csv", "second.csv"):
+        gazed("track", folder, "--out", tmp_path / name)
+        tracks.append(list(csv.DictReader((tmp_path / name).read_text().splitlines())))
+    assert tracks[0] == tracks[1] and len(tracks[0]) == len(recording.frame_times("right"))
+    assert any(row["gaze_x"] for row in tracks[0])  # by the stored calibration
+
+    gazed("run", "--eye", folder, "--eye", folder, "--record", tmp_path / "replay")
+    replay = open_recording(tmp_path / "replay")
+    for eye in ("left", "right"):
+        original = {shot.jpeg for shot in recording.footage(eye)}
+        assert {shot.jpeg for shot in replay.footage(eye)} <= original
+    assert any(sample.valid for sample in replay.samples())
