@@ -10,9 +10,9 @@ class ConsoleSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    port: int = Field(8080, ge=0, le=65535)
-    host: str = Field("127.0.0.1", min_length=1)
-    token: str | None = Field(None, repr=False)
+    port: int = Field(default=8080, ge=0, le=65535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    token: str | None = Field(default=None, repr=False)
 
     @field_validator("token")
     @classmethod

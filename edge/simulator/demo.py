@@ -68,8 +68,9 @@ def demo(
         task = "explore" if console is None else "sweep"
         source = f"sim:task={task},blink_s=2.5,eye_hz={eye_hz},scene_hz={eye_hz // 2}"
         reader = stack.enter_context(GazeReader.udp(0, host="127.0.0.1"))
-        options = [("eye", source), ("eye", source), ("scene", source), ("console", console)]
+        options: list[tuple[str, Any]] = [("eye", source), ("eye", source), ("scene", source)]
         options += [("udp", f"127.0.0.1:{reader.port}"), ("udp", udp), ("serial", serial)]
+        options += [("console", console)]
         options += [("seconds", seconds + 2 * SILENCE_S)]  # it ends even if this process is killed
         daemon = stack.enter_context(_daemon(folder, options))
         stream = _stream(reader, daemon, folder / "log")

@@ -1,6 +1,7 @@
 """The folder that a collection fills: short sequences of eye images, and their labels."""
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -102,19 +103,27 @@ def inherit_through_blinks(labels: Sequence[Label]) -> list[Label]:
     """Blink frames take the pupil of the last open frame, or of the first if none came before.
 
     The eye is taken to hold still through a blink (Chinsatit and Saitoh 2017, section 4.1). A
-    half-covered pupil that a person has placed stays where it is.
+    half-covered pupil stays where it is if a person placed it, or if the eye plainly moved.
     """
     donors = [label for label in labels if label.state is EyeState.OPEN and label.x is not None]
     if not donors:
         return list(labels)
-    donor, result = donors[0], []
+    passed, result = 0, []
     for label in labels:
-        if label in donors:
-            donor = label
-        elif label.state is EyeState.CLOSED or label.labelled_by == MODEL:
-            label = replace(label, **{key: getattr(donor, key) for key in ELLIPSE})
+        before, after = donors[max(passed - 1, 0)], donors[min(passed, len(donors) - 1)]
+        if label is after:
+            passed += 1
+        elif label.state is EyeState.CLOSED or (
+            label.labelled_by == MODEL and _held_still(before, after)
+        ):
+            label = replace(label, **{key: getattr(before, key) for key in ELLIPSE})
         result.append(label)
     return result
+
+
+def _held_still(before: Label, after: Label) -> bool:
+    centres = np.array([(before.x, before.y), (after.x, after.y)], float)
+    return math.dist(*centres) <= max((before.major or 0) / 4, 2)
 
 
 def _collected_labels(folder: Path) -> list[Label]:

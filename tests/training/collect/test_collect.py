@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,8 @@ def test_blink_frames_inherit_the_last_open_centre():
     labels = [Label("", state=state, x=x, y=x, labelled_by="model") for state, x in rows]
     assert [label.x for label in inherit_through_blinks(labels)] == [1, 1, 2, 2, 2, 3]
     assert inherit_through_blinks(labels[3:5]) == labels[3:5]
+    labels[-1] = replace(labels[-1], x=30)  # the eye moved
+    assert [label.x for label in inherit_through_blinks(labels)] == [1, 1, 2, 9, 2, 30]
 
 
 def test_a_correction_reaches_its_heirs_but_not_a_persons_own_label(tmp_path):
@@ -172,7 +175,8 @@ def test_a_whole_round_on_the_virtual_headset_feeds_fine_tuning(gazed, tmp_path)
     rows = list(zip(labels, drawings, pupils, strict=True))
     assert np.mean([(label.state is CLOSED) == (d.state is CLOSED) for label, d, _ in rows]) > 0.9
     errors = [np.hypot(a.x - b.x, a.y - b.y) for a, _, b in rows if a.state is OPEN]
-    assert np.median(errors) < 1 and all(label.x is not None for label in labels)
+    assert np.median(errors) < 1
+    assert all(label.x is not None for label in labels if label.state is CLOSED)
     for label, drawn, pupil in rows[:FRAMES]:
         dataset.correct(label.sequence, label.frame, state=drawn.state, **pupil._asdict())
 

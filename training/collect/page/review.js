@@ -94,7 +94,10 @@ for (const name of SLIDERS) {
     correct(() => outline);
   };
 }
-$("sequence").onchange = ({ target: { value } }) => attempt(() => load(value));
+$("sequence").onchange = ({ target: { value } }) => {
+  $("sequence").blur(); // the arrow keys go back to choosing frames
+  attempt(() => load(value));
+};
 $("confirm").onclick = () => attempt(() => api("confirm", { sequence }).then(refresh));
 $("discard").onclick = () => {
   if (confirm(`Delete the ${labels.length} images of ${sequence}?`)) {
