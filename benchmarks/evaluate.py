@@ -4,15 +4,18 @@ import json
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import click
+import numpy as np
 
 from benchmarks.pictures import save_curves, save_worst_frames
 from benchmarks.scoring import CONFIDENT, summarise, track_dataset
 from benchmarks.table import format_table
 from edge.files.atomic import write_atomically
-from edge.tracking.labels import find_datasets, labels_file
+from edge.tracking.face_labels import is_face_dataset
+from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, score_faces
+from edge.tracking.labels import find_datasets
 from edge.tracking.trackers import open_tracker
 
 FIGURES = {
@@ -29,6 +32,14 @@ FIGURES = {
 @click.option("--models", type=Path, metavar="DIR", help="[default: the shipped models]")
 @click.option("--stills", is_flag=True, help="Search every image afresh, also within a video.")
 @click.option("--subject", "subjects", multiple=True, help="Score only this subject.")
+@click.option("--face-detector", type=Path, metavar="FILE", help="YuNet, instead of a download.")
+@click.option(
+    "--crops",
+    type=click.Choice(["detector", "labels"]),
+    default="detector",
+    show_default=True,
+    help="Where the eye region of a face comes from.",
+)
 @click.option("--out", type=Path, metavar="DIR", help="Save the scores, curves and worst frames.")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 def evaluate(
@@ -36,34 +47,82 @@ def evaluate(
     models: Path | None,
     stills: bool,
     subjects: tuple[str, ...],
+    face_detector: Path | None,
+    crops: Literal["detector", "labels"],
     out: Path | None,
     as_json: bool,
 ) -> None:
     """Score models on labelled folders, or on a folder of them.
 
     Errors are in pixels of the image scaled to a 480 px diagonal. No answer is a miss.
+    Faces, in our format or GI4E's, are scored by e_max.
 
     \b
     Example:
       gazed evaluate my-headset --out scores
     """
     folders = [found for dataset in datasets for found in find_datasets(dataset)]
-    names = [labels_file(folder).resolve().parent.name for folder in folders]
+    names = [(folder if folder.is_dir() else folder.parent).resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+    sets = dict(zip(names, folders, strict=True))
+    if all(map(is_face_dataset, folders)):
+        if subjects:
+            raise click.UsageError("--subject goes with eye images")
+        report = _score_faces(sets, models, face_detector, crops)
+        text, error_name = _describe_faces(report), "e_max"
+    else:
+        report = _score_eyes(sets, models, stills, subjects, out)
+        text, error_name = _describe(report), "Error at a 480 px diagonal, px"
+    click.echo(json.dumps(report) if as_json else text)
+    if out:
+        write_atomically(out / "scores.json", json.dumps(report, indent=2) + "\n")
+        if curves := {name: it["curve"] for name, it in report["sets"].items() if it["curve"]}:
+            save_curves(out / "curve.png", curves, error_name)
+
+
+def _score_eyes(
+    sets: dict[str, Path],
+    models: Path | None,
+    stills: bool,
+    subjects: tuple[str, ...],
+    out: Path | None,
+) -> dict[str, Any]:
     scores = {}
     with closing(open_tracker(models, stills=stills)) as tracker:
-        for name, folder in zip(names, folders, strict=True):
+        for name, folder in sets.items():
             outcomes = track_dataset(tracker, folder, subjects)
             scores[name] = summarise(outcomes)
             if out:
                 save_worst_frames(out / f"worst-{name}.png", outcomes)
-    report = {"sets": scores, "mean": {key: _mean(scores, key) for key in FIGURES}}
-    click.echo(json.dumps(report) if as_json else _describe(report))
-    if out:
-        write_atomically(out / "scores.json", json.dumps(report, indent=2) + "\n")
-        if curves := {name: each["curve"] for name, each in scores.items() if each["curve"]}:
-            save_curves(out / "curve.png", curves, "Error at a 480 px diagonal, px")
+    return {"sets": scores, "mean": {key: _mean(scores, key) for key in FIGURES}}
+
+
+def _score_faces(
+    sets: dict[str, Path],
+    models: Path | None,
+    detector: Path | None,
+    crops: Literal["detector", "labels"],
+) -> dict[str, Any]:
+    scores = {}
+    for name, folder in sets.items():
+        errors = score_faces(folder, models, None, detector, crops)
+        scores[name] = {
+            "images": len(errors),
+            "missed_faces": int(np.isinf(errors).sum()),
+            "accuracy_percent": {
+                str(limit): accuracy_percent(errors, limit) for limit in THRESHOLDS
+            },
+            "curve": [[step / 400, accuracy_percent(errors, step / 400)] for step in range(61)],
+        }
+    return {"sets": scores}
+
+
+def _describe_faces(report: dict[str, Any]) -> str:
+    rows = [["", "Images", "Missed faces", *(f"e_max ≤ {limit}, %" for limit in THRESHOLDS)]]
+    for name, it in report["sets"].items():
+        rows.append([name, it["images"], it["missed_faces"], *it["accuracy_percent"].values()])
+    return format_table(rows)
 
 
 def _mean(scores: dict[str, dict[str, Any]], key: str) -> float | None:

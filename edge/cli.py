@@ -30,10 +30,12 @@ COMMANDS = {
 }
 
 EXTRA_OF_MODULE = {
+    "huggingface_hub": "training",
     "matplotlib": "plots",
     "picamera2": "pi",
     "pycuda": "jetson",
     "pylsl": "lsl",
+    "safetensors": "training",
     "torch": "training",
     "zmq": "pupil",
 }

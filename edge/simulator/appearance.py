@@ -128,7 +128,7 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
     iris = skin * often(0.72, (0.35, 0.95), (0.12, 0.4))
     gain = often(0.6, (0.65, 1.25), (1.3, 2.2) if rng.random() < 0.5 else (0.2, 0.6))
     sensor = Sensor(
-        blur_px=often(0.78, (0.3, 1.1), (1.1, 3.3)),
+        blur_px=often(0.75, (0.55, 1.05), (1.05, 2.1)) ** 2,
         gain=min(gain, 0.85 / iris),  # skin may burn out, but not the iris
         gamma=float(np.exp(between(-0.45, 0.4))),
         veil=often(0.75, (0, 0.1), (0.1, 0.5)),

@@ -35,7 +35,7 @@ def random_eye(
     tilt = turn + rng.normal(0, 0.3, 2)  # the camera is off-axis too
     squash = max(0.3, float(np.cos(min(np.hypot(*tilt), 1.5))))
     angle_deg = float(np.degrees(np.arctan2(tilt[1], tilt[0])) + 90 + roll_deg)
-    diameter = max(4.0, 2 * scale * rng.triangular(0.13, 0.33, 0.8))
+    diameter = max(4.0, 2 * scale * rng.triangular(0.12, 0.33, 0.92))
     minor = diameter * min(1.0, squash * rng.uniform(0.92, 1.1))
     x, y = place.tolist()
     pupil = Ellipse(x, y, diameter, minor, (angle_deg + rng.normal(0, 6)) % 180)

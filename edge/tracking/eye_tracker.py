@@ -15,8 +15,10 @@ from firmware_bridge.sample import EyeSample, EyeState
 CELL_PX = 8  # of the classifier's map: per cell a score, the offset to the pupil, and its log size
 PUPIL_PX = 18  # the major axis, in a close-up that fits
 
-SURELY_CLOSED = 3.0  # the classifier's logit above which the regressor is skipped
-FOLLOWED_CONFIDENCE = 0.6
+SURELY_CLOSED = 2.0  # the classifier's logit above which the regressor is skipped
+# A pupil is followed without a search only while it is this surely there, and this clear.
+FOLLOWED_ABSENT = -3.0
+FOLLOWED_LOG_ERROR = 0.0
 FRAMES_BETWEEN_SEARCHES = 30  # bounds how long a look-alike could be followed
 MOST_CLOSE_UPS = 3
 SETTLED_OFFSET_PX = 3.0  # in the close-up; beyond these, a better centred one measures better
@@ -40,6 +42,7 @@ class _Measurement(NamedTuple):
     absent: float  # logits
     covered: float
     hit_chance: float  # given that this is the pupil
+    next_look: _Guess | None  # None if it is too unclear to follow
 
 
 class EyeTracker(Tracker[EyeSample]):
@@ -60,9 +63,8 @@ class EyeTracker(Tracker[EyeSample]):
         if followed and pixels.shape == self._shape:
             self._frames_followed += 1
             found = yield from self._measure(pixels, followed, passes=2, give_up=0.0)
-            eye = self._report(found, found.absent)
-            if self._followed:
-                return eye
+            if found.next_look:
+                return self._report(found, found.absent)
 
         self._shape, self._frames_followed = pixels.shape, 0
         closed, guess = yield from self._search(pixels)
@@ -96,13 +98,18 @@ class EyeTracker(Tracker[EyeSample]):
         regressor = self.runners["regressor"]
         x, y, major = guess
         for _ in range(passes):
-            step_px = major / PUPIL_PX
+            look, step_px = _Guess(x, y, major), major / PUPIL_PX
             values = yield regressor, close_up(pixels, x, y, step_px, regressor.input_shape[1])
             right, down, log_size, stretch, shear, log_error, absent, covered = values.tolist()
             x, y, major = x + right * step_px, y + down * step_px, major * _exp(log_size)
-            centred = math.hypot(right, down) < SETTLED_OFFSET_PX
-            if absent > give_up or (centred and abs(log_size) < SETTLED_LOG_SIZE):
+            misfit = max(
+                math.hypot(right, down) / SETTLED_OFFSET_PX, abs(log_size) / SETTLED_LOG_SIZE
+            )
+            if absent > give_up or misfit < 1:
                 break
+        if misfit > 0.4:  # otherwise the close-up stays put: resampling anew would add jitter
+            look = _Guess(x, y, major)
+        clear = absent < FOLLOWED_ABSENT and log_error < FOLLOWED_LOG_ERROR and misfit < 1
         tolerance_px = HIT_PX * math.hypot(*pixels.shape[:2]) / REFERENCE_DIAGONAL_PX
         margin = math.log(tolerance_px / step_px) - log_error
         return _Measurement(
@@ -114,18 +121,14 @@ class EyeTracker(Tracker[EyeSample]):
             absent,
             covered,
             _sigmoid(2.5 * margin),  # errors are close to log-logistic around the predicted one
+            look if clear else None,
         )
 
     def _report(self, found: _Measurement, absent: float) -> EyeSample:
-        confidence = _sigmoid(-absent) * found.hit_chance
-        if (
-            confidence >= FOLLOWED_CONFIDENCE
-            and self._frames_followed < FRAMES_BETWEEN_SEARCHES
-            and not self.stills
-        ):
-            self._followed = _Guess(*found[:3])
+        if self._frames_followed < FRAMES_BETWEEN_SEARCHES and not self.stills:
+            self._followed = found.next_look
         state = EyeState.MEDIUM if found.covered > 0 else EyeState.OPEN
-        return EyeSample(state, *found[:5], confidence)
+        return EyeSample(state, *found[:5], _sigmoid(-absent) * found.hit_chance)
 
 
 def _exp(value: float) -> float:

@@ -16,7 +16,8 @@ from edge.cameras.settings import CameraSettings
 from edge.cameras.view import View
 from edge.files.tables import as_text
 from edge.recording.reader import is_recording, open_recording
-from edge.tracking.trackers import open_tracker
+from edge.tracking import face
+from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import Eye, EyeSample
 
 FRAME_COLUMNS = ("frame", "file", "time_s")
@@ -36,22 +37,24 @@ class Job:
 
 
 class _Gaze:
-    """Maps one camera's pupils, with the calibration rescaled to its frames."""
+    """Maps pupils, with the calibration rescaled to the frames that they were found in."""
 
-    def __init__(self, camera: Eye) -> None:
-        self._camera = camera
-        self._source: tuple[model.Calibration, tuple[int, ...]] | None = None
+    def __init__(self) -> None:
+        self._made_for: tuple[model.Calibration, tuple[int, ...]] | None = None
 
     def cells(
-        self, calibration: model.Calibration | None, shot: Shot, eye: EyeSample | None
+        self,
+        calibration: model.Calibration | None,
+        shape: tuple[int, ...],
+        eyes: dict[Eye, EyeSample],
     ) -> Sequence[str]:
-        if calibration is None or shot.pixels is None or self._camera not in calibration.eyes:
+        if calibration is None:
             return "", ""
-        size = shot.pixels.shape[1], shot.pixels.shape[0]
-        if not self._source or self._source[0] is not calibration or self._source[1] != size:
-            self._source = calibration, size
-            self._mapper = GazeMapper(calibration.adapted_to({self._camera: model.View(size=size)}))
-        gaze = self._mapper.map(*((eye, None) if self._camera == "left" else (None, eye)))
+        if not self._made_for or self._made_for[0] is not calibration or self._made_for[1] != shape:
+            self._made_for = calibration, shape
+            views = dict.fromkeys(eyes, model.View(size=(shape[1], shape[0])))
+            self._mapper = GazeMapper(calibration.adapted_to(views))
+        gaze = self._mapper.map(eyes.get("left"), eyes.get("right"))
         return _numbers(gaze[:2] if gaze else (None, None))
 
 
@@ -64,7 +67,7 @@ def eye_rows(job: Job) -> Rows:
     settings = {"source": str(job.source), "half": job.half}
     if recording and not job.half:
         settings = recording.info.get("settings", {}).get("cameras", {}).get(camera) or settings
-    view, gaze = View(CameraSettings.model_validate(settings)), _Gaze(camera)
+    view, gaze = View(CameraSettings.model_validate(settings)), _Gaze()
 
     with closing(open_tracker(job.models, stills=job.stills)) as tracker:
         yield *FRAME_COLUMNS, *EYE_COLUMNS, *GAZE_COLUMNS
@@ -74,16 +77,40 @@ def eye_rows(job: Job) -> Rows:
                 yield *_frame_cells(shot), *[""] * len(EYE_COLUMNS + GAZE_COLUMNS)
                 continue
             eye = view.restore(tracker.track(view.apply(shot.pixels)), shot.pixels.shape)
-            calibration = given or (recording and recording.calibration_at(shot.time_s or 0))
+            calibration = given
+            if recording and not given:
+                calibration = recording.calibration_at(shot.time_s or 0)
             ellipse = _numbers((eye.x, eye.y, eye.major, eye.minor, eye.angle_deg, eye.confidence))
-            yield *_frame_cells(shot), eye.state, *ellipse, *gaze.cells(calibration, shot, eye)
+            yield (
+                *_frame_cells(shot),
+                eye.state,
+                *ellipse,
+                *gaze.cells(calibration, shot.pixels.shape, {camera: eye}),
+            )
+
+
+def face_rows(job: Job, detector: Path | None) -> Rows:
+    """The gaze columns are there only with a calibration."""
+    calibration = load_calibration(job.calibration) if job.calibration else None
+    header, gaze = (*face.COLUMNS, *(GAZE_COLUMNS if calibration else ())), _Gaze()
+    with closing(open_face_tracker(job.models, None, detector, stills=job.stills)) as tracker:
+        yield *FRAME_COLUMNS, *header
+        for shot in _shots(job.source, job.camera):
+            cells = [""] * len(header)
+            if shot.pixels is not None:
+                found = tracker.track(shot.pixels)
+                eyes: dict[Eye, EyeSample] = {"left": found.left, "right": found.right}
+                cells = _numbers(found.cells())
+                if calibration:
+                    cells += gaze.cells(calibration, face.EYE_SIZE[::-1], eyes)
+            yield *_frame_cells(shot), *cells
 
 
 def _only_or_right(cameras: Any) -> Eye:
     return "left" if cameras and "left" in cameras and "right" not in cameras else "right"
 
 
-def _shots(source: Path, camera: Eye) -> Iterator[Shot]:
+def _shots(source: Path, camera: Eye | None) -> Iterator[Shot]:
     with open_footage(source, name=camera) as footage, closing(read_ahead(footage)) as shots:
         yield from tqdm(shots, "Tracking", footage.count, unit="frame", disable=None)
 

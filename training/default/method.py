@@ -13,6 +13,7 @@ from edge.tracking.eye_tracker import CELL_PX, PUPIL_PX
 from training import eyes
 from training.augment import Dice, View, expose, product, random_turn, scaling
 from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Classifier, Layer, Regressor
+from training.losses import binary_loss, masked_mean
 from training.method import Method, Network
 from training.muon import Muon
 
@@ -42,6 +43,7 @@ class DefaultMethod(Method):
         close_ups = torch.cat([each.sample(images, CLOSE_UP_PX, CLOSE_UP_PX) for each in views])
         both = View(*map(torch.cat, zip(*views, strict=True)))
         values = self.regressor(expose(close_ups))
+        losses["steadiness"] = _disagreement(values, both, labels)
         return losses | _regressor_losses(values, both, labels.repeat(2, 1))
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -123,8 +125,9 @@ def _classifier_losses(
     offset = ((maps[:, 1:3] - offsets).abs().sum(1) * reach).sum(1)
     size = ((maps[:, 3:] - extent.log().nan_to_num()[..., None]).abs().sum(1) * reach).sum(1)
     return {
-        "state": 2 * _binary(logit, closed.where(~outside | (closed == 1), torch.nan)),
-        "search": _mean(heat + offset, located) + _mean(size, located & extent[:, 0].isfinite()),
+        "state": 2 * binary_loss(logit, closed.where(~outside | (closed == 1), torch.nan)),
+        "search": masked_mean(heat + offset, located)
+        + masked_mean(size, located & extent[:, 0].isfinite()),
     }
 
 
@@ -197,19 +200,21 @@ def _regressor_losses(values: Tensor, view: View, labels: Tensor) -> dict[str, T
     outline_error = (values[:, 2:5] - outline.nan_to_num()).abs().sum(1)
     spread = functional.smooth_l1_loss(values[:, 5], error.detach().log(), reduction="none")
     return {
-        "centre": _mean((error - slack).relu() * weight, measurable),
-        "outline": 3 * _mean(outline_error * weight, measurable & major.isfinite()),
-        "spread": 0.3 * _mean(spread, measurable & (slack == 0)),
-        "absent": 1.5 * _binary(values[:, 6], absent),
+        "centre": masked_mean((error - slack).relu() * weight, measurable),
+        "outline": 3 * masked_mean(outline_error * weight, measurable & major.isfinite()),
+        "spread": 0.3 * masked_mean(spread, measurable & (slack == 0)),
+        "absent": 1.5 * binary_loss(values[:, 6], absent),
         "covered": 0.3
-        * _binary(values[:, 7], labels[:, eyes.COVERED].where(measurable, torch.nan)),
+        * binary_loss(values[:, 7], labels[:, eyes.COVERED].where(measurable, torch.nan)),
     }
 
 
-def _binary(logit: Tensor, target: Tensor) -> Tensor:
-    loss = functional.binary_cross_entropy_with_logits(logit, target.nan_to_num(), reduction="none")
-    return _mean(loss, target.isfinite())
-
-
-def _mean(values: Tensor, chosen: Tensor) -> Tensor:
-    return (values * chosen).sum() / chosen.sum().clamp_min(1)
+def _disagreement(values: Tensor, view: View, labels: Tensor) -> Tensor:
+    """Between two close-ups of one pupil. This is jitter, and it needs no labelled centre."""
+    first, second = view.point_on_canvas(values[:, :2]).chunk(2)
+    step = view.matrix.norm(dim=(1, 2)).view(2, -1).mean(0) * 0.7
+    distance = ((first - second).square().sum(1) + 1e-6).sqrt() / step
+    clear = (values[:, :2].norm(dim=1) < 5) & (values[:, 5] < -0.5) & (values[:, 6] < -2)
+    return 2 * masked_mean(
+        distance, clear.view(2, -1).all(0) & (distance < 1.5) & (labels[:, eyes.CLOSED] == 0)
+    )

@@ -1,0 +1,142 @@
+"""Times each stage between a JPEG's arrival and its sample's datagram, in one thread."""
+
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from benchmarks.daemon_rig import true_calibration
+from calibration.mapper import GazeMapper
+from edge.files.images import decode_jpeg
+from edge.inference.backends import Backend
+from edge.inference.runner import Runner
+from edge.jetson import read_watts
+from edge.tracking.tracker import Tracker, track_together
+from edge.tracking.trackers import holds_face_models, open_face_tracker, open_tracker
+from firmware_bridge import GazeSample, NoGaze, wire
+from firmware_bridge.udp import UdpSender
+
+TOTAL = "arrival to wire"
+WARM_UP_FRAMES = 20
+Times = dict[str, list[int]]  # nanoseconds, for each frame in which the stage ran
+
+
+class _TimedRunner:
+    def __init__(self, runner: Runner, stage: str, spent_ns: dict[str, int]) -> None:
+        self._runner, self._stage, self._spent_ns = runner, stage, spent_ns
+        self.input_shape, self.close = runner.input_shape, runner.close
+
+    def run(self, images: np.ndarray) -> np.ndarray:
+        started_ns = perf_counter_ns()
+        values = self._runner.run(images)
+        spent_ns = perf_counter_ns() - started_ns
+        self._spent_ns[self._stage] = self._spent_ns.get(self._stage, 0) + spent_ns
+        return values
+
+
+class Pipeline:
+    """`footage` holds the JPEGs of each camera, which are played in a loop."""
+
+    def __init__(
+        self, backend: Backend, footage: Sequence[Sequence[bytes]], face_detector: Path | None
+    ) -> None:
+        self._footage = footage
+        self._network_ns: dict[str, int] = {}
+        self._face = holds_face_models(backend.models)
+
+        @cache
+        def open_runner(network: Path) -> Any:
+            return _TimedRunner(backend.open_runner(network), network.stem, self._network_ns)
+
+        with ExitStack() as stack:
+            self._trackers: list[Tracker] = [
+                open_face_tracker(backend.models, open_runner, face_detector)
+                if self._face
+                else open_tracker(backend.models, open_runner)
+                for _ in footage
+            ]
+            for tracker in self._trackers:
+                stack.callback(tracker.close)
+            receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            receiver.bind(("127.0.0.1", 0))
+            sender = UdpSender(["{}:{}".format(*receiver.getsockname())])
+            self._sender = stack.enter_context(closing(sender))
+            self._mapper = GazeMapper(_calibration())
+            self.close = stack.pop_all().close
+        self._stages = ("decode", "prepare", *self._trackers[0].runners, "map", "encode", "send")
+
+    def measure(self, seconds: float, rate_hz: float | None) -> dict[str, Any]:
+        """Flat out without a rate. With one, a frame that a newer one overtakes is dropped."""
+        for index in range(WARM_UP_FRAMES):
+            self._process(index)
+        times: Times = {stage: [] for stage in (*self._stages, TOTAL)}
+        watts = []
+        cpu_s, start_ns = time.process_time(), perf_counter_ns()
+        index = dropped = 0
+        while (now_ns := perf_counter_ns()) < start_ns + seconds * 1e9 or not times[TOTAL]:
+            if rate_hz:
+                newest = int((now_ns - start_ns) / 1e9 * rate_hz)
+                dropped, index = dropped + max(newest - index, 0), max(newest, index)
+                arrival_ns = start_ns + round(index / rate_hz * 1e9)
+                time.sleep(max(arrival_ns - now_ns, 0) / 1e9)
+            else:
+                arrival_ns = now_ns
+            spent_ns = self._process(index)
+            spent_ns[TOTAL] = perf_counter_ns() - arrival_ns
+            for stage, nanoseconds in spent_ns.items():
+                times[stage].append(nanoseconds)
+            index += 1
+            if now_ns - start_ns > (len(watts) + 0.5) * 1e9:
+                watts.append(read_watts())
+        elapsed_s = (perf_counter_ns() - start_ns) / 1e9
+        drawn = [value for value in watts if value is not None]
+        return {
+            "frames": len(times[TOTAL]),
+            "dropped": dropped,
+            "rate_hz": len(times[TOTAL]) / elapsed_s,
+            "cpu_percent": 100 * (time.process_time() - cpu_s) / elapsed_s,
+            "watts": float(np.mean(drawn)) if drawn else None,
+            "stages": {stage: spread_ms(values) for stage, values in times.items() if values},
+        }
+
+    def _process(self, index: int) -> dict[str, int]:
+        self._network_ns.clear()
+        marks = [perf_counter_ns()]
+        frames = [decode_jpeg(jpegs[index % len(jpegs)], False) for jpegs in self._footage]
+        marks.append(perf_counter_ns())
+        found = track_together(self._trackers, frames)
+        right, left = (found[0].right, found[0].left) if self._face else (*found, None)[:2]
+        marks.append(perf_counter_ns())
+        gaze = self._mapper.map(left, right)
+        marks.append(perf_counter_ns())
+        reason = None if gaze else NoGaze.NO_PUPIL
+        sample = GazeSample(
+            index, marks[0], 0, None, *gaze or (None, None, 0.0), reason, left, right
+        )
+        packet = wire.encode(sample)
+        marks.append(perf_counter_ns())
+        self._sender.send(packet)
+        marks.append(perf_counter_ns())
+        stages = ("decode", "prepare", "map", "encode", "send")
+        spent_ns = {stage: marks[at + 1] - marks[at] for at, stage in enumerate(stages)}
+        spent_ns["prepare"] -= sum(self._network_ns.values())
+        return spent_ns | self._network_ns
+
+
+def spread_ms(times_ns: Sequence[int]) -> dict[str, float]:
+    times_ms = np.array(times_ns) / 1e6
+    p50, p99, most = np.percentile(times_ms, [50, 99, 100]).tolist()
+    mean = float(times_ms.mean())
+    return {"count": len(times_ms), "mean_ms": mean, "p50_ms": p50, "p99_ms": p99, "max_ms": most}
+
+
+@cache
+def _calibration() -> Any:
+    """The virtual headset's: mapping costs the same with anyone's."""
+    return true_calibration(192)
