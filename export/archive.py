@@ -29,7 +29,7 @@ class Bundle:
 
 
 def seal(folder: Path, target: Target) -> Bundle:
-    """Adds the installer, the units and the checksums to a folder of wheels, models and settings."""
+    """Adds the installer, the units and the checksums to the wheels, models and settings."""
     (folder / "system").mkdir()
     for path in [*DEVICE.glob("*.service"), *DEVICE.glob("*.rules")]:
         shutil.copy(path, folder / "system")

@@ -45,10 +45,11 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
 def add_models(folder: Path, models: Path | None) -> None:
     """They become the headset's default models, with each precision that the folder holds."""
     from edge.inference.backends import CPU, backends_of
-    from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
+    from edge.models.manifest import EYE_MODELS, MANIFEST
+    from edge.tracking.trackers import holds_face_models
 
     models = models or EYE_MODELS
-    kind = "face" if read_manifest(models).method.startswith("face") else "eye"
+    kind = "face" if holds_face_models(models) else "eye"
     for backend in backends_of(models, CPU):
         copy = folder / "models" / kind / backend.models.relative_to(models)
         copy.mkdir(parents=True)
@@ -65,7 +66,7 @@ models_option = click.option(
 config_option = click.option(
     "--config",
     type=FILE,
-    help="Settings for a headset that has none. Default: starter settings for the cameras it finds.",
+    help="Settings for a headset that has none. Default: a starter for the cameras it finds.",
 )
 
 

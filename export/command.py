@@ -13,6 +13,7 @@ from edge.inference.backends import CPU, PRECISIONS, backends_of, choose_backend
 from edge.inference.builder import build_plan, load_tensorrt
 from edge.inference.tensorrt_runner import BATCHES, TensorRtRunner
 from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
+from edge.tracking.trackers import holds_face_models
 from export.exporter import Exporter, Report
 from export.samples import read_samples, rendered_samples
 
@@ -32,9 +33,12 @@ def check_folders(models: Path, out: Path) -> None:
             raise ValueError(f"{out} holds models that are no export; name another folder")
 
 
-def open_exporter(models: Path, images: Path | None) -> Exporter:
-    samples = read_samples(images, colour=False) if images else rendered_samples()
-    exporter = Exporter(models, samples)
+def open_exporter(models: Path, images: Path | None, face_detector: Path | None) -> Exporter:
+    if not images and holds_face_models(models):
+        raise ValueError(f"{models} holds face models; give --images with pictures of faces")
+    exporter = Exporter(
+        models, read_samples(images) if images else rendered_samples(), face_detector
+    )
     if images and not len(exporter.held_out.with_pupil):
         raise ValueError(f"the models find no pupil in {images}; give images that they can track")
     return exporter
@@ -96,6 +100,7 @@ def summary(report: Report, engines: dict[str, Any] | None) -> str:
     type=EXISTING,
     help="A folder, video or recording to tune and verify on. Default: rendered eyes.",
 )
+@click.option("--face-detector", type=EXISTING, help="YuNet's file, for face models.")
 @click.option("--engines", is_flag=True, help="Also compile TensorRT engines for this machine.")
 @click.option(
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A folder."
@@ -105,6 +110,7 @@ def export(
     models: Path | None,
     precision: str | None,
     images: Path | None,
+    face_detector: Path | None,
     engines: bool,
     out: Path,
     as_json: bool,
@@ -117,7 +123,7 @@ def export(
     check_folders(models, out)
     if engines and not load_tensorrt().is_rtx and (problem := gpu_problem()):
         raise RuntimeError(f"cannot compile engines: {problem}")
-    exporter = open_exporter(models, images)
+    exporter = open_exporter(models, images, face_detector)
     places = {precision: "."} if precision else {"fp32": ".", "fp16": "fp16", "int8": "int8"}
     results = {}
     beside = next(path for path in (out.resolve(), *out.resolve().parents) if path.is_dir())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import onnx
 from tqdm import tqdm
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from edge.inference.runner import OpenRunner
 from edge.models.manifest import network_path, read_manifest, write_manifest
 from edge.tracking.tracker import Tracker
-from edge.tracking.trackers import open_tracker
+from edge.tracking.trackers import holds_face_models, open_face_tracker, open_tracker
 from export.graphs import last_layers, layers, to_fp16, to_int8
 from export.quantize import Damage, RecordingRunner, input_ranges
 from export.samples import Samples
@@ -36,8 +36,8 @@ class Report:
 
 
 class Exporter:
-    def __init__(self, source: Path, samples: Samples, **tracker_options: Any) -> None:
-        self._source, self._samples, self._options = source, samples, tracker_options
+    def __init__(self, source: Path, samples: Samples, face_detector: Path | None = None) -> None:
+        self._source, self._samples, self._detector = source, samples, face_detector
         self._manifest = read_manifest(source)
         with closing(self._tracker(source)) as tracker:
             self.held_out = Reference(tracker, samples.held_out)
@@ -126,4 +126,6 @@ class Exporter:
         return sum(network_path(folder, role).stat().st_size for role in self._models)
 
     def _tracker(self, folder: Path, open_runner: OpenRunner | None = None) -> Tracker:
-        return open_tracker(folder, open_runner, stills=True, **self._options)
+        if holds_face_models(folder):
+            return open_face_tracker(folder, open_runner, detector=self._detector, stills=True)
+        return open_tracker(folder, open_runner, stills=True)

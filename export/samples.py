@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from edge.cameras.footage import open_footage
-from edge.files.images import list_images, read_image
+from edge.files.images import list_images, read_grey
 from edge.recording.reader import is_recording
 from edge.simulator.stills import random_eye
 
@@ -30,10 +30,10 @@ def rendered_samples() -> Samples:
     return _split("rendered eyes", [random_eye(random).drawing.pixels for _ in draws])
 
 
-def read_samples(source: Path, colour: bool) -> Samples:
+def read_samples(source: Path) -> Samples:
     """From a video, a recording, or the images in and below a folder; evenly spread if many."""
     distinct: dict[int, np.ndarray] = {}
-    for pixels in _spread(source, colour):
+    for pixels in _spread(source):
         distinct.setdefault(hash(pixels.tobytes()), pixels)
     if len(distinct) < MIN_IMAGES:
         raise ValueError(
@@ -43,15 +43,15 @@ def read_samples(source: Path, colour: bool) -> Samples:
     return _split("own images", list(distinct.values()))
 
 
-def _spread(source: Path, colour: bool) -> Iterator[np.ndarray]:
+def _spread(source: Path) -> Iterator[np.ndarray]:
     if source.is_dir() and not is_recording(source):
         paths = [path for folder in _folders(source) for path in list_images(folder)]
         if paths:
-            stride = _stride(len(paths), read_image(paths[0], colour))
+            stride = _stride(len(paths), read_grey(paths[0]))
             for path in tqdm(paths[::stride], "Reading images", disable=None, leave=False):
-                yield read_image(path, colour)
+                yield read_grey(path)
         return
-    with open_footage(source, colour) as footage:
+    with open_footage(source) as footage:
         for shot in tqdm(footage, "Reading frames", footage.count, disable=None, leave=False):
             if shot.pixels is not None and not shot.index % _stride(footage.count, shot.pixels):
                 yield shot.pixels

@@ -95,5 +95,5 @@ def _explain(status: int, complaints: str) -> str:
     if "Permission denied (" in complaints:
         return f"{last_line}; check the user name, or install your key with ssh-copy-id"
     if status == SSH_FAILED:
-        return f"{last_line or 'the connection broke'}; nothing was changed. Check the cable or network"
+        return f"{last_line or 'the connection broke'}; nothing was changed. Check the network"
     return last_line or f"a command there ended with status {status}"

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from edge.tracking.face import FaceSample
 from edge.tracking.metrics import REFERENCE_DIAGONAL_PX
 from edge.tracking.tracker import Tracker
+from firmware_bridge.sample import EyeSample
 
 # Shifts are at the reference diagonal, at which a hit lies within 5 px.
 MAX_SHIFT_PX = 0.5  # at the 95th percentile
@@ -107,10 +109,17 @@ def trace(tracker: Tracker, images: list[np.ndarray]) -> Trace:
         start_ns = time.perf_counter_ns()
         result = tracker.track(pixels)
         times_ns.append(time.perf_counter_ns() - start_ns)
-        states.append(result.state.value)
-        scale = REFERENCE_DIAGONAL_PX / math.hypot(*pixels.shape[:2])
-        centres.append(np.array([(result.x, result.y)], float) * scale)
+        state, pupils_px = _reading(result)
+        states.append(state)
+        centres.append(pupils_px * REFERENCE_DIAGONAL_PX / math.hypot(*pixels.shape[:2]))
     return Trace(np.array(states), np.array(centres), float(np.median(times_ns)) / 1e3)
+
+
+def _reading(result: EyeSample | FaceSample) -> tuple[str, np.ndarray]:
+    if isinstance(result, EyeSample):
+        return result.state.value, np.array([(result.x, result.y)], float)
+    pupils_px = np.array(result.cells(), float).reshape(-1, 2)[:2]
+    return f"{result.left.state.value} {result.right.state.value}", pupils_px
 
 
 def _jitter_px(tracker: Tracker, fixations: list[np.ndarray]) -> float | None:

@@ -60,9 +60,11 @@ def download_dependencies(bundle: Path, target: Target) -> None:
         # pip reads conditions such as `python_version < "3.11"` for this machine, not the target.
         while missing := sorted(missing_requirements(wheels, target) - set(wanted)):
             wanted += missing
-            for wheel in set(wheels.iterdir()) - set(wheels.glob("gazed-*")):
-                wheel.unlink()  # the next round may settle on other versions
+            earlier = set(wheels.iterdir())
             _download([*options, *wanted], target, progress)
+            for wheel in set(wheels.iterdir()) - earlier:  # this round may have changed a version
+                for replaced in earlier & set(wheels.glob(f"{wheel.name.partition('-')[0]}-*")):
+                    replaced.unlink()
         if target.l4t:
             source = ["--no-deps", "--no-binary=pycuda", f"--dest={bundle / 'sources'}", PYCUDA]
             _download(source, target, progress)

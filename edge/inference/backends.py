@@ -2,7 +2,6 @@
 
 import json
 import logging
-import platform
 from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -20,6 +19,7 @@ log = logging.getLogger(__name__)
 
 CPU, GPU = "onnxruntime", "tensorrt"
 PRECISIONS = ("fp32", "fp16", "int8")
+FALLEN_BACK = "fallen back to the CPU"
 RUNNERS: dict[str, OpenRunner] = {CPU: OnnxRunner, GPU: TensorRtRunner}
 
 Timings = dict[str, float | str]  # by back end: microseconds for a pair of eyes, or why it failed
@@ -42,9 +42,7 @@ class Backend:
 
     @property
     def description(self) -> str:
-        return (
-            f"{self.name}, fallen back to the CPU: {self.fallback}" if self.fallback else self.name
-        )
+        return f"{self.name}, {FALLEN_BACK}: {self.fallback}" if self.fallback else self.name
 
     def networks(self) -> list[Path]:
         return [network_path(self.models, role) for role in read_manifest(self.models).sha256]
@@ -102,11 +100,13 @@ def gpu_problem() -> str | None:
 
 
 def measure_backends(models: Path, again: bool = False) -> Timings:
-    """Builds, checks and times every back end, once for these models on this machine."""
+    """Builds, checks and times every back end, once for these models on this GPU."""
     if not again and (timings := measured_backends(models)):
         return timings
     timings = {backend.name: _time_us(backend) for backend in list_backends(models)}
-    write_entry(_timings_path(models), json.dumps(timings).encode())
+    # A GPU on which nothing works may only be short of memory, so the next start tries again.
+    if any(name.startswith(GPU) and not isinstance(us, str) for name, us in timings.items()):
+        write_entry(_timings_path(models), json.dumps(timings).encode())
     return timings
 
 
@@ -166,5 +166,4 @@ def _time_us(backend: Backend) -> float | str:
 
 def _timings_path(models: Path) -> Path:
     weights = {each.name: read_manifest(each.models).sha256 for each in list_backends(models)}
-    gpu = None if gpu_problem() else gpu_identity()
-    return cache_path("timings", {"models": weights, "cpu": platform.machine(), "gpu": gpu})
+    return cache_path("timings", {"models": weights, **gpu_identity()})

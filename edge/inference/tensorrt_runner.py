@@ -70,6 +70,8 @@ class Engine:
 
 
 class TensorRtRunner:
+    input_shape: tuple[int, int, int]
+
     def __init__(self, model: Path) -> None:
         paths = engine_paths(model)
         self._gpu = open_gpu()
@@ -109,10 +111,10 @@ class TensorRtRunner:
 
     def _start(self, plan: bytes, batch: int) -> None:
         with self._gpu.current():
-            engine = Engine(plan, batch)
-            shapes = engine.input_shape, engine.output_shape
-            self._replays[batch] = Replay(self._gpu, *shapes, engine.enqueue)
-        self.input_shape: tuple[int, int, int] = engine.input_shape[1:]
+            loaded = Engine(plan, batch)
+            shapes = loaded.input_shape, loaded.output_shape
+            self._replays[batch] = Replay(self._gpu, *shapes, loaded.enqueue)
+        self.input_shape = loaded.input_shape[1:]
 
 
 def _release(gpu: Gpu, replays: dict[int, Replay]) -> None:
