@@ -34,7 +34,6 @@ class DaemonControl:
         settings = briefing.settings
         self.notices: deque[Notice] = deque()
         self.sizes: dict[CameraName, tuple[int, int]] = {}
-        self.report = briefing.report
         self.scene_status: dict[str, Any] | None = None
         self.outputs: dict[str, Any] = {"console": None, "pupil_api": None, "lsl": False}
         self._briefing, self._link, self._wake = briefing, link, wake
@@ -59,6 +58,7 @@ class DaemonControl:
         folder = settings.recording.folder or state_folder() / "recordings"
         self._recorder = Recorder(folder, self.announce, self.calibration, about)
         self.services: list[Service] = [self._monitor, self._calibrator, self._recorder]
+        self.take_report(briefing.report)
 
     def status(self) -> dict[str, Any]:
         briefing, calibration = self._briefing, self._calibrator.status()
@@ -75,9 +75,9 @@ class DaemonControl:
             "backend": briefing.backend,
             "models": {key: value for key, value in briefing.models.items() if key != "provenance"},
             **self._monitor.status(),
-            "samples": self.report["samples"],
-            "dropped": self.report["dropped"],
-            "cameras": self.report["cameras"] | scene,
+            "samples": self._report["samples"],
+            "dropped": self._report["dropped"],
+            "cameras": self._report["cameras"] | scene,
             "calibration": calibration,
             "recording": self._recorder.status(),
             **self.outputs,
@@ -117,6 +117,11 @@ class DaemonControl:
     def calibration(self) -> Calibration | None:
         """The one that the fast process applies: the same object until it changes."""
         return self._in_force
+
+    def take_report(self, report: dict[str, Any]) -> None:
+        """The fast process's figures, which come a few times a second."""
+        self._report = report
+        self.resize({eye: tuple(size) for eye, size in report["sizes"].items()})
 
     def resize(self, sizes: Sizes) -> None:
         if any(self.sizes.get(camera) != size for camera, size in sizes.items()):

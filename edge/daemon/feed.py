@@ -13,6 +13,7 @@ import numpy as np
 from edge.cameras import open_camera
 from edge.cameras.frame import Camera, CorruptFrame, Frame
 from edge.cameras.settings import CameraSettings
+from edge.cli import describe
 from edge.daemon.settings import without_password
 from firmware_bridge.sample import CameraName
 
@@ -98,9 +99,7 @@ class Feed:
                 if not self._can_retry(error):
                     self._end(error)
                     return
-                self._report(error)
-                self.stopping.wait(RETRY_S[min(self._retries, len(RETRY_S) - 1)])
-                self._retries += 1
+                self._report_and_pause(error)
 
     def _can_retry(self, error: Exception) -> bool:
         """Settings that a camera has never met are the user's mistake, and end the run."""
@@ -156,12 +155,14 @@ class Feed:
             log.info("The %s camera is back.", self.name)
             self.error, self._retries = None, 0
 
-    def _report(self, error: Exception) -> None:
-        message = without_password(str(error)) or "its stream ended"
-        if message != self.error:
-            log.warning("The %s camera is lost: %s", self.name, message)
-        self.error, self.due_ns = message, 0
+    def _report_and_pause(self, error: Exception) -> None:
+        known, self.due_ns = self.error, 0
+        self.error = without_password(describe(error)) or "its stream ended"
         self._wake()
+        stopped = self.stopping.wait(RETRY_S[min(self._retries, len(RETRY_S) - 1)])
+        self._retries += 1
+        if self.error != known and not stopped:  # a run that this ends prints it as its error
+            log.warning("The %s camera is lost: %s", self.name, self.error)
 
     def _end(self, error: Exception) -> None:
         if isinstance(error, EOFError):

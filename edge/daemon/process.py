@@ -1,14 +1,49 @@
-"""What both processes set for themselves."""
+"""What the two processes ask of Python and of Linux."""
 
+import ctypes
 import logging
+import os
+import platform
+import signal
+import struct
 import sys
+from contextlib import suppress
 
 import cv2
 
 SWITCH_INTERVAL_S = 0.0005  # Python's default lets one thread keep the lock for a whole frame
+TURN_NS = 600_000  # under the kernel's default on any number of cores
+SIDE_NICENESS = 5  # much more, and other programs would starve a recording
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_PR_SET_PDEATHSIG = 1
 
 
 def tune_process() -> None:
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     cv2.setNumThreads(0)  # OpenCV's pool spins on cores that the other process needs
+
+
+def ask_for_short_turns() -> None:
+    """From Linux 6.12, this thread and its later ones then get a busy core as soon as they wake.
+
+    It needs no privilege and takes no greater share. Older kernels ignore it.
+    """
+    number = _SCHED_SETATTR.get(platform.machine()) if sys.maxsize > 2**32 else None
+    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, TURN_NS, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
+
+
+def lower_priority() -> None:
+    """Linux keeps a priority for each thread. A batch thread never pre-empts when it wakes."""
+    niceness = min(os.nice(0) + SIDE_NICENESS, 19)
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with suppress(OSError):  # it has just ended
+            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+
+def end_with_parent() -> None:
+    """The kernel does it, so it works on a hung process too."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

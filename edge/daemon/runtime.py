@@ -20,15 +20,16 @@ from edge.daemon.eyes import Eyes
 from edge.daemon.gaze import Gaze
 from edge.daemon.loop import FrameLoop
 from edge.daemon.mounting import as_recorded, first_calibration
-from edge.daemon.process import tune_process
+from edge.daemon.process import ask_for_short_turns, tune_process
 from edge.daemon.senders import Senders
 from edge.daemon.settings import Settings
 from edge.daemon.supervisor import PROMPT_END_S, SideProcess
 from edge.daemon.systemd import Systemd
+from edge.daemon.webcam import Webcam
 from edge.inference.backends import Backend, choose_backend
 from edge.models.manifest import FACE_MODELS, read_manifest
 from edge.tracking.tracker import Tracker
-from edge.tracking.trackers import open_tracker
+from edge.tracking.trackers import open_face_tracker, open_tracker
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,7 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         files = sum(camera.is_file for camera in cameras.named.values())
         start_ns = time.monotonic_ns() + (FILE_LEAD_NS if files > 1 else 0)
         side.start_scene(start_ns)
+        ask_for_short_turns()
         eyes = source(settings, trackers, start_ns if files > 1 else None, systemd.present)
         stack.callback(eyes.close)
         loop = FrameLoop(eyes, Gaze(settings, calibration), senders, side, settings.smoothing)
@@ -99,12 +101,10 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
 
 def _tracking(settings: Settings, backend: Backend) -> tuple[type[Eyes], Callable[[], Tracker]]:
     open_runner = cache(backend.open_runner)  # both eyes share each network, and so its launch
-    if not settings.face:
-        return Eyes, partial(open_tracker, backend.models, open_runner)
-    from edge.daemon.webcam import Webcam
-    from edge.tracking.trackers import open_face_tracker
-
-    return Webcam, partial(open_face_tracker, backend.models, open_runner, settings.face_detector)
+    if settings.face:
+        detector = settings.face_detector
+        return Webcam, partial(open_face_tracker, backend.models, open_runner, detector)
+    return Eyes, partial(open_tracker, backend.models, open_runner)
 
 
 def _devices(settings: Settings) -> set[Path]:

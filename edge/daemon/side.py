@@ -1,6 +1,5 @@
 """The side process: the scene camera, and every service that must not delay a sample."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -8,7 +7,7 @@ import select
 import signal
 import socket
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import Any, cast
 
 from edge.cameras.frame import Frame
@@ -17,7 +16,7 @@ from edge.daemon import control_socket
 from edge.daemon.briefing import Briefing
 from edge.daemon.control import DaemonControl
 from edge.daemon.link import Link, read_sample
-from edge.daemon.process import tune_process
+from edge.daemon.process import end_with_parent, lower_priority, tune_process
 from edge.daemon.scene import Scene
 from edge.daemon.serial_commands import SerialCommands
 from edge.daemon.services import Service
@@ -28,18 +27,19 @@ from firmware_bridge.sample import CameraName
 
 log = logging.getLogger(__name__)
 
-NICENESS = 5
 IDLE_S = 0.1
 MESSAGES_A_TURN = 32  # a backlog must not starve the scene camera
-_PR_SET_PDEATHSIG = 1
 
 
 class SideLoop:
-    def __init__(self, briefing: Briefing, link: Link, stack: ExitStack) -> None:
+    def __init__(
+        self, briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack
+    ) -> None:
         self.stopping = False
         self._settings, self._link, self._stack = briefing.settings, link, stack
         self._bell = os.eventfd(0, os.EFD_NONBLOCK)
         self._scene: Scene | None = None
+        self._unserved: socket.socket | None = listener
         self.control = DaemonControl(briefing, link, self.wake)
         self._commands = SerialCommands(
             self.control, lambda reply: link.send("reply", wire.encode(reply))
@@ -49,7 +49,6 @@ class SideLoop:
             self._add(service)
         self._add(EventService(self.control.announce, self.control.calibration))
         self._add_outputs()
-        self._on_message(("report", briefing.report))
 
     def wake(self) -> None:
         os.eventfd_write(self._bell, 1)
@@ -136,8 +135,10 @@ class SideLoop:
             case ("command", packet):
                 self._commands.on_command(cast(Command, wire.decode(packet)))
             case ("report", report):
-                self.control.report = report
-                self.control.resize({eye: tuple(size) for eye, size in report["sizes"].items()})
+                self.control.take_report(report)
+                if self._unserved:  # only now is the status whole
+                    control_socket.serve(self._unserved, self.control.call)
+                    self._unserved = None
 
     def _on_frame(self, camera: CameraName, frame: Frame) -> None:
         for service in self._services:
@@ -146,15 +147,14 @@ class SideLoop:
 
 
 def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
-    loop = SideLoop(briefing, link, stack)
+    loop = SideLoop(briefing, link, listener, stack)
     if briefing.recording:
         _start_recording(loop.control, again=briefing.restarts > 0)
-    control_socket.serve(listener, loop.control.call)
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: setattr(loop, "stopping", True))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _lower_priority()
+    lower_priority()
     gc.freeze()
     loop.state_wishes()
     return loop
@@ -169,17 +169,8 @@ def _start_recording(control: DaemonControl, again: bool) -> None:
         log.error("The recording could not be resumed: %s", describe(error))
 
 
-def _lower_priority() -> None:
-    """Linux keeps a priority for each thread. A batch thread never pre-empts when it wakes."""
-    niceness = min(os.nice(0) + NICENESS, 19)
-    for thread in map(int, os.listdir("/proc/self/task")):
-        with suppress(OSError):  # it has just ended
-            os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
-            os.setpriority(os.PRIO_PROCESS, thread, niceness)
-
-
 def main() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # works on a hung process too
+    end_with_parent()
     channel_fd, memory_fd, listener_fd = map(int, sys.argv[2:])
     for descriptor in (channel_fd, memory_fd, listener_fd):
         os.set_inheritable(descriptor, False)

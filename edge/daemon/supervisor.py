@@ -136,6 +136,7 @@ class SideProcess:
                 ],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # a fit must leave a core free
             )
         except OSError as error:
             return f"could not start ({error})"

@@ -1,0 +1,119 @@
+"""A running daemon, driven from the command line, its socket and its serial line."""
+
+import json
+import os
+import socket
+import stat
+from pathlib import Path
+
+import pytest
+
+from edge.daemon.control_socket import MAX_REQUEST_BYTES, find_socket
+from edge.recording.reader import open_recording
+from edge.simulator.headset import VirtualHeadset
+from firmware_bridge import NoGaze, wire
+from firmware_bridge.commands import Action, Command, Outcome, Reply
+from tests.edge.daemon.conftest import wait_for
+
+
+def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, gazed, tmp_path):
+    config = tmp_path / "gazed.toml"
+    config.write_text("smoothing = true\n[calibration]\nsweep_s = 6")
+    arguments = ["--config", config, "--eye", "sim:eye_hz=30", "--scene", "sim:scene_hz=15"]
+    daemon = start(*arguments)
+    assert "Healthy" in gazed("control", "health", "--wait", 60).stdout
+    daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
+
+    result = json.loads(gazed("control", "calibrate", "--wearer", "ada", "--json").stdout)
+    assert result["quality"]["accuracy_deg"] < 2
+
+    def on_target(sample):
+        truth = VirtualHeadset().truth(sample.capture_ns / 1e9).gaze_px
+        return sample.valid and (sample.gaze_x, sample.gaze_y) == pytest.approx(truth, abs=10)
+
+    daemon.stream.until(on_target)
+    assert "wearer ada, in use, accuracy" in gazed("control", "status").stdout
+    daemon.ask("select_wearer", wearer="bob")
+    daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
+    daemon.ask("select_wearer", wearer="ada")
+    daemon.process.terminate()
+    start(*arguments).stream.until(on_target)
+
+
+def test_a_button_can_start_and_cancel_a_calibration(start, play, line):
+    daemon = start(*play("right", "scene").arguments(), "--serial", line.path)
+    wait_for(lambda: daemon.ask("status")["cameras"].get("scene", {}).get("frames"))
+    wait_for(lambda: daemon.ask("status")["healthy"])
+    decoder = wire.StreamDecoder()
+
+    def press(action, request, replies=1):
+        line.read()
+        os.write(line.far, wire.frame(wire.encode(Command(action, request))))
+        got = []
+
+        def gather():
+            got.extend(m for m in decoder.feed(line.read()) if isinstance(m, Reply))
+            return len(got) >= replies
+
+        wait_for(gather)
+        return [(reply.request, reply.outcome, reply.busy) for reply in got]
+
+    assert press(Action.STATUS, 1) == [(1, Outcome.SUCCEEDED, False)]
+    assert press(Action.RECENTRE, 2) == [(2, Outcome.REFUSED, False)]
+    assert press(Action.CALIBRATE, 3) == [(3, Outcome.ACCEPTED, True)]
+    assert press(Action.CALIBRATE, 4) == [(4, Outcome.REFUSED, True)]
+    assert press(Action.CANCEL, 5, replies=2) == [
+        (5, Outcome.SUCCEEDED, False),
+        (3, Outcome.FAILED, False),
+    ]
+
+
+def test_recording_and_annotating_from_the_command_line(start, play, gazed):
+    daemon = start(*play("right").arguments())
+    wait_for(lambda: daemon.ask("status")["healthy"])
+    folder = gazed("control", "record", "trial 1").stdout.strip()
+    assert folder.startswith(os.environ["XDG_STATE_HOME"])
+    gazed("control", "annotate", "go")
+    assert "scene camera" in gazed("control", "calibrate", fails=True).stderr
+    gazed("control", "--socket", daemon.socket, "stop-recording")
+    daemon.process.terminate()
+    daemon.process.wait()
+    notices = open_recording(Path(folder)).notices()
+    assert [n.details["label"] for n in notices if n.subject == "annotation"] == ["go"]
+
+
+def test_the_socket_is_private_and_refuses_bad_requests(start, play):
+    daemon = start(*play("right").arguments())
+    assert daemon.ask("status")["pid"] == daemon.process.pid
+    assert stat.S_IMODE(daemon.socket.parent.stat().st_mode) == 0o700
+    for method, arguments, message in [
+        ("resize", {}, "there is no method 'resize'"),
+        ("start", {"procedure": "dance"}, "calibrate"),
+        ("status", {"extra": 1}, "extra"),
+        ("select_wearer", {"wearer": "x" * MAX_REQUEST_BYTES}, "at most"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            daemon.ask(method, **arguments)
+    for junk in (b"\xff\n", b"[" * 5000 + b"\n", b"[]\n"):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(daemon.socket))
+            client.sendall(junk)
+            assert "refusal" in json.loads(client.recv(4096))
+    assert daemon.ask("status")["side_restarts"] == 0
+
+
+def test_finding_the_daemon(tmp_path, stack):
+    def listen(name):
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(tmp_path / name))
+        listener.listen()
+        return listener
+
+    listen("1.sock").close()
+    with pytest.raises(OSError, match="no daemon is running"):
+        find_socket(tmp_path)
+    listen("2.sock")
+    assert find_socket(tmp_path) == tmp_path / "2.sock"
+    listen("3.sock")
+    with pytest.raises(ValueError, match="2 daemons are running; choose one with --socket"):
+        find_socket(tmp_path)

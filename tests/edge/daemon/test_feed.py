@@ -1,0 +1,41 @@
+import time
+
+import pytest
+
+from edge.cameras.settings import CameraSettings
+from edge.daemon.feed import Feed, close_feeds
+from edge.daemon.loop import IDLE_NS
+from tests.edge.daemon.conftest import wait_for
+
+
+@pytest.fixture
+def watch(play, stack):
+    player = play("right")
+    feed = Feed("right", CameraSettings(source=player.cameras["right"].url), lambda: None)
+    stack.callback(close_feeds, [feed])
+    wait_for(lambda: feed.frames > 10)
+    return player, feed
+
+
+def test_a_stall_is_due_to_be_reported_within_100_ms(watch):
+    _, feed = watch
+
+    def due_in_time():
+        frame = feed.take()
+        return frame and feed.due_ns + IDLE_NS - frame.arrival_ns <= 100_000_000
+
+    assert wait_for(due_in_time)
+
+
+def test_a_slow_reader_gets_the_newest_frame_and_the_rest_are_counted(watch):
+    _, feed = watch
+    frame = wait_for(feed.take)
+    assert frame.sequence >= 10 and feed.dropped >= 10
+
+
+def test_a_frame_that_has_waited_long_is_not_handed_out(watch):
+    player, feed = watch
+    with player.lock:
+        player.frames["right"] = []
+    wait_for(lambda: time.monotonic_ns() > feed.due_ns + 300_000_000)
+    assert feed.take() is None

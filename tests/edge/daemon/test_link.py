@@ -1,0 +1,82 @@
+import os
+from collections import deque
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.cameras.frame import Frame
+from edge.daemon import link as link_module
+from edge.daemon.link import Link, read_sample
+from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze
+
+
+def ends():
+    fast, far = Link.create()
+    return closing(fast), closing(Link(far, os.dup(fast.memory_fd)))
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        GazeSample(2**40, 5, reason=NoGaze.CAMERA_LOST, lost_cameras=("right", "scene")),
+        GazeSample(
+            1,
+            2,
+            3,
+            4,
+            0.1,
+            np.float32(0.5),
+            0.9,
+            left=EyeSample(EyeState.CLOSED),
+            right=EyeSample(EyeState.MEDIUM, 1 / 3, 2.0, 3.0, 2.5, 170.0, 0.7),
+        ),
+    ],
+)
+def test_samples_cross_unchanged(sample):
+    near, far = ends()
+    with near as fast, far as side:
+        fast.send_sample(sample)
+        crossed = read_sample(*side.receive()[1:])
+    assert crossed == sample
+    assert crossed.reason is sample.reason
+
+
+def test_a_reader_that_stalls_costs_messages_and_no_wait():
+    near, far = ends()
+    with near as fast, far as side:
+        for number in range(20_000):
+            fast.send("number", number)
+        fast.hang_up()
+        received = []
+        with pytest.raises(EOFError):
+            while True:
+                received.append(side.receive()[1])
+    assert fast.dropped > 0
+    assert received == list(range(20_000 - fast.dropped))
+
+
+@given(st.lists(st.one_of(st.none(), st.tuples(st.integers(1, 40), st.binary(max_size=30)))))
+def test_frames_cross_whole_or_are_counted_however_the_reader_lags(steps):
+    """None is a read; anything else is a frame of that height, with that JPEG."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(link_module, "RING_BYTES", 1000)
+        near, far = ends()
+        with near as fast, far as side:
+            sent = deque()
+            for number, step in enumerate([*steps, *[None] * len(steps)]):
+                if step:
+                    pixels = np.full((step[0], 10), number % 256, np.uint8)
+                    frame, dropped = Frame(pixels, 1, 2, number, step[1] or None), fast.dropped
+                    fast.send_frame("left", frame)
+                    if fast.dropped == dropped:
+                        sent.append(frame)
+                    else:
+                        assert sent, "an empty ring must take a frame"
+                elif sent:
+                    got, expected = side.read_frame(*side.receive()[2:]), sent.popleft()
+                    assert np.array_equal(got.pixels, expected.pixels)
+                    assert (got.sequence, got.jpeg) == (expected.sequence, expected.jpeg)
+            assert side.receive() is None
