@@ -76,7 +76,7 @@ class Pipeline:
         for index in range(WARM_UP_FRAMES):
             self._process(index)
         times: Times = {stage: [] for stage in (*self._stages, TOTAL)}
-        watts = []
+        watts: list[float | None] = []
         cpu_s, start_ns = time.process_time(), perf_counter_ns()
         index = dropped = 0
         while (now_ns := perf_counter_ns()) < start_ns + seconds * 1e9 or not times[TOTAL]:
@@ -116,9 +116,8 @@ class Pipeline:
         gaze = self._mapper.map(left, right)
         marks.append(perf_counter_ns())
         reason = None if gaze else NoGaze.NO_PUPIL
-        sample = GazeSample(
-            index, marks[0], 0, None, *gaze or (None, None, 0.0), reason, left, right
-        )
+        x, y, confidence = gaze or (None, None, 0.0)
+        sample = GazeSample(index, marks[0], 0, None, x, y, confidence, reason, left, right)
         packet = wire.encode(sample)
         marks.append(perf_counter_ns())
         self._sender.send(packet)

@@ -1,0 +1,33 @@
+import json
+from dataclasses import replace
+
+import cv2
+
+from edge.tracking.labels import write_labels
+from firmware_bridge.sample import EyeState
+from tests.eyes import labelled_folder
+
+
+def test_wrong_labels_show_in_every_figure(gazed, tmp_path):
+    labels = labelled_folder(tmp_path / "eyes")
+    labels[1] = replace(labels[1], x=labels[1].x + 20)
+    labels[2] = replace(labels[2], state=EyeState.CLOSED, x=None, y=None)
+    write_labels(tmp_path / "eyes", labels)
+    assert "worst is b" in gazed("evaluate", tmp_path / "eyes", "--out", tmp_path / "out").stdout
+    scores = json.loads((tmp_path / "out/scores.json").read_text())["sets"]["eyes"]
+    assert (scores["pupils"], scores["hits_5px_percent"]) == (5, 80)
+    assert (scores["closed_eyes"], scores["false_pupils"]) == (3, 1)
+    assert scores["confusion"]["closed"] == {"open": 1, "medium": 0, "closed": 2}
+    for picture in ("curve.png", "worst-eyes.png"):
+        assert cv2.imread(str(tmp_path / "out" / picture)).std() > 10
+
+
+def test_a_folder_without_labels_is_named(gazed, tmp_path):
+    assert "labels.csv" in gazed("evaluate", tmp_path, fails=True).stderr
+
+
+def test_the_shipped_models_on_real_eyes(gazed, real_data):
+    report = json.loads(gazed("evaluate", real_data / "dev", "--json").stdout)
+    assert report["mean"]["hits_5px_percent"] >= 94.5
+    assert report["mean"]["hits_2px_percent"] >= 72
+    assert report["sets"]["dikablis"]["false_pupils"] <= 3

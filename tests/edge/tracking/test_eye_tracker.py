@@ -1,0 +1,162 @@
+import math
+import shutil
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge import EyeTracker
+from edge.inference.onnx_runner import OnnxRunner
+from edge.models.manifest import EYE_MODELS, network_path, read_manifest
+from edge.simulator.stills import random_clutter
+from edge.tracking.eye_tracker import FRAMES_BETWEEN_SEARCHES
+from edge.tracking.metrics import error_px
+from edge.tracking.tracker import track_together
+from edge.tracking.views import close_up
+from tests.eyes import eye
+
+
+def watched_tracker(launches, **options):
+    class Watched(OnnxRunner):
+        def __init__(self, model):
+            super().__init__(model)
+            self.role = model.stem
+
+        def run(self, images):
+            launches.append((self.role, len(images)))
+            return super().run(images)
+
+    open_runner = cache(Watched)
+    return lambda: EyeTracker(open_runner=open_runner, **options)
+
+
+@pytest.mark.parametrize("size", [(96, 96), (192, 192), (401, 299), (240, 400), (1280, 800)])
+def test_finds_the_ellipse_at_any_size(size):
+    pixels, pupil = eye(size=size)
+    found = EyeTracker().track(pixels)
+    assert found.state == "open"
+    assert found.confidence > 0.8
+    assert error_px(found, pupil, pixels.shape) < 1.5
+    assert (found.major, found.minor) == pytest.approx(pupil[2:4], rel=0.1)
+    assert found.angle_deg == pytest.approx(pupil.angle_deg, abs=12)
+
+
+@pytest.mark.parametrize("major", [10, 96])
+def test_tiny_and_huge_pupils(major):
+    pixels, pupil = eye(major=major)
+    assert error_px(EyeTracker().track(pixels), pupil, pixels.shape) < 4
+
+
+def test_upside_down_stretched_and_magenta():
+    pixels, pupil = eye()
+    stretched = cv2.resize(pixels[::-1, ::-1], (384, 192))
+    magenta = (stretched[..., None] * (0.4, 0.25, 0.4) + (150, 110, 150)).astype(np.uint8)
+    state, x, y, *_ = EyeTracker().track(magenta)
+    assert state == "open"
+    assert (x, y) == pytest.approx(((191.5 - pupil.x) * 2 - 0.5, 191 - pupil.y), abs=1.5)
+
+
+def test_every_layout_gives_the_same_result():
+    pixels, _ = eye()
+    layouts = [pixels[..., None], np.dstack([pixels] * 3), np.dstack([pixels] * 4)]
+    layouts += [np.asfortranarray(pixels), np.repeat(pixels, 2, axis=1)[:, ::2]]
+    tracker = EyeTracker(stills=True)
+    assert {tracker.track(layout) for layout in layouts} == {tracker.track(pixels)}
+
+
+def test_a_closed_eye_skips_the_regressor():
+    launches = []
+    found = watched_tracker(launches)().track(eye(openness=0.0)[0])
+    assert (found.state, found.x, found.confidence) == ("closed", None, 0)
+    assert launches == [("classifier", 1)]
+
+
+def test_a_lid_over_the_pupil_is_medium():
+    pixels, pupil = eye(openness=0.45)
+    found = EyeTracker().track(pixels)
+    assert found.state == "medium"
+    assert error_px(found, pupil, pixels.shape) < 5
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (192, 192), (480, 640)])
+@pytest.mark.parametrize(
+    "tone, noise", [(0, 0), (255, 0), (128, 0), (10, 2), (128, 10), (128, 200)]
+)
+def test_blank_and_noise_frames_have_no_pupil(shape, tone, noise):
+    rng, tracker = np.random.default_rng(0), EyeTracker()
+    for _ in range(10):
+        assert tracker.track(rng.normal(tone, noise, shape).clip(0, 255).astype(np.uint8)).x is None
+
+
+def test_clutter_has_no_pupil():
+    rng, tracker = np.random.default_rng(1), EyeTracker(stills=True)
+    assert sum(tracker.track(random_clutter(rng)).x is not None for _ in range(100)) <= 2
+
+
+def test_following_answers_as_a_fresh_search_does():
+    launches = []
+    following, fresh = watched_tracker(launches)(), EyeTracker(stills=True)
+    poses = [(80, 1.0)] * 5 + [(125, 1.0), (118, 1.0), (118, 0.0), (70, 1.0), (71, 1.0)]
+    for x, openness in poses:
+        pixels, _ = eye(x, openness=openness)
+        one, other = following.track(pixels), fresh.track(pixels)
+        assert one.state == other.state
+        assert one.x is other.x is None or math.dist((one.x, one.y), (other.x, other.y)) < 0.5
+    assert launches.count(("classifier", 1)) <= 4
+
+
+def test_even_a_steady_pupil_is_searched_for_again():
+    launches = []
+    tracker, (pixels, _) = watched_tracker(launches)(), eye()
+    for _ in range(FRAMES_BETWEEN_SEARCHES + 2):
+        tracker.track(pixels)
+    assert launches.count(("classifier", 1)) == 2
+
+
+def test_two_eyes_share_each_launch():
+    launches = []
+    make, frames = watched_tracker(launches), [eye(85)[0], eye(110)[0]]
+    together = track_together([make(), make()], frames)
+    assert launches[:2] == [("classifier", 2), ("regressor", 2)]
+    for found, pixels in zip(together, frames, strict=True):
+        assert found.x == pytest.approx(EyeTracker().track(pixels).x, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "frame, cause",
+    [
+        (None, "NoneType"),
+        (np.zeros((9, 9)), "float64"),
+        (np.zeros((0, 9), np.uint8), "shape"),
+        (np.zeros((9, 9, 2), np.uint8), "shape"),
+        (np.zeros(9, np.uint8), "shape"),
+    ],
+)
+def test_what_is_not_a_frame_is_named(frame, cause):
+    with pytest.raises(ValueError, match=cause):
+        EyeTracker().track(frame)
+
+
+def test_damaged_models_are_refused(tmp_path):
+    models = shutil.copytree(EYE_MODELS, tmp_path / "models")
+    network_path(models, "regressor").write_bytes(b"cut")
+    with pytest.raises(ValueError, match=r"regressor\.onnx does not match"):
+        EyeTracker(models=models)
+    (models / "manifest.json").write_text("[]")
+    with pytest.raises(ValueError, match="damaged"):
+        EyeTracker(models=models)
+
+
+def test_the_shipped_networks_are_under_2_mb():
+    roles = read_manifest(EYE_MODELS).sha256
+    assert sum(network_path(EYE_MODELS, role).stat().st_size for role in roles) < 2e6
+
+
+@given(st.floats(100, 150), st.floats(100, 150), st.floats(0.3, 4))
+def test_a_close_up_is_centred_where_it_was_asked(x, y, step_px):
+    ramp = np.tile(np.arange(256, dtype=np.uint8), (256, 1))
+    assert close_up(ramp, x, y, step_px, 48).mean() == pytest.approx(x, abs=0.6)
+    assert close_up(ramp.T, x, y, step_px, 48).mean() == pytest.approx(y, abs=0.6)

@@ -1,0 +1,87 @@
+import json
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from edge import EyeTracker
+from edge.models.manifest import EYE_MODELS, read_manifest
+from edge.tracking.metrics import error_px
+from tests.conftest import GAZED
+from tests.eyes import eye, labelled_folder
+from training import eyes
+from training.augment import Dice, View, product, random_turn, scaling
+from training.drawing import draw_examples
+from training.method import make_method
+
+
+def test_a_view_moves_image_and_label_alike():
+    torch.manual_seed(0)
+    images, point = torch.zeros(16, 1, 64, 80), torch.tensor([[6.0, -4.0]]).expand(16, 2)
+    images[..., 25:31, 43:49] = 1
+    dice = Dice(images)
+    matrix = product(
+        random_turn(dice, 30, 0.5), scaling(dice.between(0.5, 1), dice.between(0.5, 1))
+    )
+    view = View(matrix, torch.randn(16, 2))
+    seen = view.sample(images, 48, 48)[:, 0]
+    steps = torch.arange(48) - 23.5
+    centres = torch.stack([seen.sum(1) @ steps, seen.sum(2) @ steps], 1) / seen.sum((1, 2))[:, None]
+    assert torch.allclose(centres, view.point_seen(point), atol=0.1)
+
+
+def test_real_labels_land_on_the_canvas(tmp_path):
+    labels = labelled_folder(tmp_path)
+    examples = eyes.read_eyes(tmp_path, frozenset("b"))
+    assert len(examples.images) == 4
+    assert examples.labels[0, eyes.CENTRE] + 95.5 == pytest.approx((labels[0].x, labels[0].y))
+    axes = np.linalg.eigvalsh(examples.labels[0, eyes.SHAPE].reshape(2, 2)) ** 0.5
+    assert axes == pytest.approx((labels[0].minor, labels[0].major))
+
+
+def test_the_losses_fall():
+    torch.manual_seed(0)
+    method = make_method("default")
+    optimizers, totals = method.optimizers(), []
+    images, labels = map(torch.from_numpy, draw_examples(method.draw, (0,), 24))
+    for _ in range(50):
+        method.zero_grad()
+        total = sum(method.losses(images, labels).values())
+        total.backward()
+        totals.append(total.item())
+        for optimizer in optimizers:
+            optimizer.step()
+    assert np.mean(totals[-5:]) < 0.85 * np.mean(totals[:5])
+
+
+def test_fine_tuning_survives_an_interruption(gazed, tmp_path):
+    labelled_folder(tmp_path / "eyes")
+    arguments = ["train", tmp_path / "eyes", "--fine-tune", "--batch", 8, "--out", tmp_path / "out"]
+    checkpoint = tmp_path / "out/checkpoint.npz"
+
+    def steps_saved():
+        with np.load(checkpoint) as stored:
+            return json.loads(str(stored["header"]))["progress"]["steps"]
+
+    for patience_s in (3, 10, 30):
+        with subprocess.Popen([*GAZED, *map(str, arguments)], stderr=subprocess.PIPE) as process:
+            while not checkpoint.exists() and process.poll() is None:
+                time.sleep(0.1)
+            time.sleep(patience_s)
+            process.send_signal(signal.SIGINT)
+            assert b"Traceback" not in process.stderr.read()
+        assert process.returncode == 130
+        if done := steps_saved():
+            break
+    assert "another run" in gazed(*arguments, "--seed", 1, fails=True).stderr
+
+    gazed(*arguments, "--steps", done + 2)
+    manifest = read_manifest(tmp_path / "out")
+    assert manifest.provenance["steps"] == done + 2 > 2
+    assert manifest.sha256 != read_manifest(EYE_MODELS).sha256
+    pixels, pupil = eye()
+    assert error_px(EyeTracker(models=tmp_path / "out").track(pixels), pupil, pixels.shape) < 5
+    assert "already holds models" in gazed(*arguments, fails=True).stderr
