@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +52,7 @@ class LiveCalibrator(Service):
         self._wearers = Wearers(settings.folder)
         self._wearer = self._next_wearer = self._wearers.current(settings.wearer)
         self._calibration = calibration  # with any slip that has been compensated
-        self._slippage = Slippage(settings.slippage)
+        self._slippage = Slippage()
         self._followed_views: Mapping[CameraName, View] | None = None
         self._gathering: Gathering | None = None
         self._fitting: threading.Thread | None = None
@@ -76,6 +77,7 @@ class LiveCalibrator(Service):
             points = 0 if procedure == "recentre" else points
             self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens, known)
             self._next_wearer = name
+            self._slippage.forget()
             self._tell(f"{SUBJECTS[procedure]}.started", wearer=name, points=points)
 
     def finish(self) -> None:
@@ -123,12 +125,13 @@ class LiveCalibrator(Service):
         with self._lock:
             if camera == "scene":
                 return self._gathering is not None and self._fitting is None
-            return self._slippage.wants(camera)
+            return self._watching() and self._slippage.wants(camera)
 
     def on_frame(self, camera: CameraName, frame: Frame) -> None:
         with self._lock:
             if camera != "scene":
-                self._slippage.add_frame(camera, frame)
+                if self._watching():
+                    self._slippage.add_frame(camera, frame)
             elif self._gathering and not self._fitting:
                 self._gathering.add_scene(frame)
 
@@ -139,17 +142,21 @@ class LiveCalibrator(Service):
                 self._gathering.add_sample(sample)
                 if self._gathering.done:
                     self.finish()
-            if self._settings.slippage and self._calibration:
+            if self._watching():
                 self._compensate(sample)
 
     def close(self) -> None:
         with self._lock:
             self._gathering = None
 
+    def _watching(self) -> bool:
+        return self._settings.slippage and bool(self._calibration or self._gathering)
+
     def _compensate(self, sample: GazeSample) -> None:
         if sample.capture_ns >= self._check_views_ns:
             self._check_views_ns = sample.capture_ns + CHECK_VIEWS_NS
-            self._follow_views()
+            if self._views() != self._followed_views:  # slips are measured in the present pixels
+                self._follow()
         was_lost = self._slippage.lost
         if shifted := self._slippage.add_sample(sample):
             self._calibration = shifted
@@ -159,14 +166,12 @@ class LiveCalibrator(Service):
             log.warning("%s", self._slippage.status()["message"])
             self._tell("slippage.lost", **self._slippage.status())
 
-    def _follow_views(self) -> None:
-        """Slippage is measured in the eyes' present pixels, so it starts over if those change."""
-        if (views := dict(self._views())) != self._followed_views:
-            self._followed_views = views
-            try:
-                self._slippage.follow(self._in_force())
-            except ValueError:
-                self._slippage.follow(None)
+    def _follow(self, keep_sketches: bool = False) -> None:
+        self._followed_views, followed = dict(self._views()), None
+        if self._settings.slippage:
+            with suppress(ValueError):
+                followed = self._in_force()
+        self._slippage.follow(followed, keep_sketches)
 
     def _fit(self, gathering: Gathering) -> None:
         try:
@@ -185,7 +190,7 @@ class LiveCalibrator(Service):
         self._gathering = self._fitting = None
         if outcome.calibration:
             self._wearer = self._next_wearer
-            self._put_in_force(outcome.calibration)
+            self._put_in_force(outcome.calibration, just_made=True)
             try:
                 self._wearers.save(self._wearer, outcome.calibration)
             except OSError as error:
@@ -206,9 +211,9 @@ class LiveCalibrator(Service):
             self._tell(f"{subject}.failed", reason=outcome.message, **details)
         self._tell(f"{subject}.stopped")
 
-    def _put_in_force(self, calibration: Calibration | None) -> None:
-        self._calibration, self._followed_views = calibration, None
-        self._follow_views()
+    def _put_in_force(self, calibration: Calibration | None, just_made: bool = False) -> None:
+        self._calibration = calibration
+        self._follow(keep_sketches=just_made)
         self._apply(calibration)
         self._tell("calibration.changed", calibration=_plain(calibration))
 

@@ -6,85 +6,87 @@ from typing import Any
 
 import numpy as np
 
-from calibration.eyeball import EyeMap
 from calibration.model import Calibration, Eye
 from calibration.pairs import MIN_CONFIDENCE
-from edge.calibrating.anchor import Anchor, Match, Sketcher
+from edge.calibrating.anchor import Anchor, Match, Sketch
 from edge.cameras.frame import Frame
 from firmware_bridge.sample import EyeSample, GazeSample
 
 FRAME_EVERY_S = 0.2
-ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 24, 5, 3
-# Skin moves a little with the lids, so a slip must be larger than that before it is believed.
-MIN_SLIP_DEG, MIN_CHANGE_DEG = 1.5, 0.4
-MIN_SCORE, MIN_LEAD = 0.55, 0.02
-MATCHES_UNTIL_LOST = 10
+KEPT_FRAMES, ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 60, 30, 5, 3
+# Real skin creeps by a degree or two with no slip, but then the old place matches nearly as well.
+MIN_SLIP_DEG, MIN_LEAD, SURE_LEAD = 1.5, 0.12, 0.3
+MIN_SCORE = 0.55
+AGREEMENT_DEG, MIN_CHANGE_DEG = 1.0, 0.5
+STREAK, SURE_STREAK, MATCHES_UNTIL_LOST = 6, 2, 10
 
 
 class EyeWatch:
-    """One eye. It is given an open eye's image a few times a second."""
+    """One eye's recent sketches, and the shift that they have shown."""
 
-    def __init__(self, eye: EyeMap, size: tuple[int, int]) -> None:
-        self.size, self.shift_px = size, np.zeros(2)
-        self._deg_per_px = math.degrees(1 / eye.radius_px)
-        self._sketcher = Sketcher(eye, size)
-        self._sketches: deque[np.ndarray] = deque(maxlen=ANCHOR_FRAMES)
-        self._pupils: list[list[int]] = []
+    def __init__(self, size: tuple[int, ...]) -> None:
+        self.size = size
+        self._sketches: deque[Sketch] = deque(maxlen=KEPT_FRAMES)
+        self.restart()
+
+    def restart(self) -> None:
+        """The sketches that are kept, and the next ones, show the eye where it belongs."""
+        self.shift_px, self.shift_deg = np.zeros(2), 0.0
         self._anchor: Anchor | None = None
-        self._previous: Match | None = None
+        self._streak: deque[np.ndarray] = deque(maxlen=STREAK)
         self._frames = self._misses = 0
 
     @property
     def lost(self) -> bool:
-        return self._misses >= MATCHES_UNTIL_LOST or not self._sketcher.usable
+        return self._misses >= MATCHES_UNTIL_LOST
 
-    @property
-    def shift_deg(self) -> float:
-        return self._degrees(self.shift_px)
+    def forget(self) -> None:
+        self._sketches.clear()
 
-    def add(self, pixels: np.ndarray, pupil_px: tuple[float, float]) -> bool:
-        """Whether the shift has changed."""
-        if not self._sketcher.usable:
-            return False
-        self._sketches.append(self._sketcher.sketch(pixels))
+    def add(self, sketch: Sketch, radius_px: float | None) -> bool:
+        """Whether the shift has changed. The eyeball's radius is None until it is calibrated."""
+        self._sketches.append(sketch)
         self._frames += 1
+        if radius_px is None:
+            return False
         if self._anchor is None:
-            self._pupils.append(self._sketcher.place(pupil_px))
-            if self._frames == ANCHOR_FRAMES:
-                self._anchor = Anchor(self._sketches, self._pupils)
+            if len(self._sketches) >= ANCHOR_FRAMES:
+                self._anchor = Anchor(self._sketches, radius_px)
             return False
         if self._frames % FRAMES_PER_MATCH:
             return False
         recent = list(self._sketches)[-RECENT_FRAMES:]
-        return self._weigh(self._anchor.match(recent, self._sketcher.step_px, self.shift_px))
+        return self._weigh(self._anchor.match(recent, self.shift_px), radius_px)
 
-    def _weigh(self, match: Match) -> bool:
-        """Acts on two good matches in a row that agree."""
-        good = match.score >= MIN_SCORE
-        previous, self._previous = self._previous, match if good else None
-        if not good or not previous or self._degrees(match.shift_px - previous.shift_px) > 1:
-            self._misses += 1
+    def _weigh(self, match: Match, radius_px: float) -> bool:
+        """Acts on a streak of good matches that agree: a grimace or a hard blink is soon over."""
+
+        def degrees(shift_px: np.ndarray) -> float:
+            return math.degrees(math.hypot(*shift_px) / radius_px)
+
+        self._misses = 0 if match.score >= MIN_SCORE else self._misses + 1
+        convincing = match.lead >= (MIN_LEAD if match.familiar else SURE_LEAD)
+        refining = match.familiar and self.shift_deg > 0
+        if self._misses or not (convincing or refining):
+            self._streak.clear()
             return False
-        self._misses = 0
-        shift_px = match.shift_px
-        if self._degrees(shift_px) < MIN_SLIP_DEG * (0.7 if self.shift_px.any() else 1):
-            shift_px = np.zeros(2)
-        elif match.lead < MIN_LEAD:
+        if self._streak and degrees(match.shift_px - self._streak[-1]) > AGREEMENT_DEG:
+            self._streak.clear()
+        self._streak.append(match.shift_px)
+        if len(self._streak) < (SURE_STREAK if refining or match.lead >= SURE_LEAD else STREAK):
             return False
-        if self._degrees(shift_px - self.shift_px) < MIN_CHANGE_DEG:
+        shift_px = np.mean(self._streak, axis=0)
+        shift_px *= degrees(shift_px) >= MIN_SLIP_DEG
+        if degrees(shift_px - self.shift_px) < MIN_CHANGE_DEG:
             return False
-        self.shift_px = shift_px
+        self.shift_px, self.shift_deg = shift_px, degrees(shift_px)
         return True
-
-    def _degrees(self, shift_px: np.ndarray) -> float:
-        return math.hypot(*shift_px) * self._deg_per_px
 
 
 class Slippage:
-    """Measures how far each eye has moved since `follow`. Its images stay in memory."""
+    """Measures how far each eye has moved since `follow`. Its sketches stay in memory."""
 
-    def __init__(self, enabled: bool) -> None:
-        self._enabled = enabled
+    def __init__(self) -> None:
         self._calibration: Calibration | None = None
         self._watches: dict[Eye, EyeWatch] = {}
         self._frames: dict[Eye, Frame] = {}
@@ -95,18 +97,27 @@ class Slippage:
     def lost(self) -> list[Eye]:
         return [eye for eye, watch in self._watches.items() if watch.lost]
 
-    def follow(self, calibration: Calibration | None) -> None:
-        """The calibration, at the cameras' present sizes, is right for the eyes as they are now."""
-        self._calibration = calibration if self._enabled else None
-        self._watches.clear()
-        self._frames.clear()
+    def follow(self, calibration: Calibration | None, keep_sketches: bool = False) -> None:
+        """The calibration, at the cameras' present sizes, is right for the eyes as they are now.
 
-    def wants(self, eye: Any) -> bool:
-        if self._calibration is None or eye not in self._calibration.eyes:
-            return False
+        Keep the sketches if they are those of the procedure that made it: they show the skin
+        under many directions of gaze.
+        """
+        self._calibration = calibration
+        for watch in self._watches.values():
+            watch.restart()
+        if not keep_sketches:
+            self.forget()
+
+    def forget(self) -> None:
+        """Drops the sketches so far, but not what has been learnt from them."""
+        for watch in self._watches.values():
+            watch.forget()
+
+    def wants(self, eye: Eye) -> bool:
         return self._now_s - self._taken_s.get(eye, -math.inf) >= FRAME_EVERY_S
 
-    def add_frame(self, eye: Any, frame: Frame) -> None:
+    def add_frame(self, eye: Eye, frame: Frame) -> None:
         if self.wants(eye):
             self._frames[eye], self._taken_s[eye] = frame, frame.capture_ns / 1e9
 
@@ -115,7 +126,7 @@ class Slippage:
         self._now_s, changed = sample.capture_ns / 1e9, False
         for eye, frame in list(self._frames.items()):
             if frame.capture_ns <= sample.capture_ns:
-                changed |= self._add(eye, self._frames.pop(eye), getattr(sample, eye))
+                changed |= self._add(eye, self._frames.pop(eye).pixels, getattr(sample, eye))
         if not changed or self._calibration is None:
             return None
         return self._calibration.shifted({e: watch.shift_px for e, watch in self._watches.items()})
@@ -136,12 +147,11 @@ class Slippage:
             state, message = "watching", ""
         return {"state": state, "shift_deg": shift_deg, "message": message}
 
-    def _add(self, eye: Eye, frame: Frame, pupil: EyeSample | None) -> bool:
-        if self._calibration is None or pupil is None or pupil.x is None or pupil.y is None:
+    def _add(self, eye: Eye, pixels: np.ndarray, pupil: EyeSample | None) -> bool:
+        if not pupil or pupil.x is None or pupil.y is None or pupil.confidence < MIN_CONFIDENCE:
             return False
-        size = frame.pixels.shape[1], frame.pixels.shape[0]
-        if eye not in self._watches:
-            self._watches[eye] = EyeWatch(self._calibration.eyes[eye], size)
-        watch = self._watches[eye]
-        usable = pupil.confidence >= MIN_CONFIDENCE and size == watch.size
-        return usable and watch.add(frame.pixels, (pupil.x, pupil.y))
+        if eye not in self._watches or self._watches[eye].size != pixels.shape:
+            self._watches[eye] = EyeWatch(pixels.shape)
+        eye_map = self._calibration.eyes.get(eye) if self._calibration else None
+        sketch = Sketch.of(pixels, (pupil.x, pupil.y))
+        return self._watches[eye].add(sketch, eye_map.radius_px if eye_map else None)

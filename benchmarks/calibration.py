@@ -1,0 +1,153 @@
+"""Calibration accuracy: python -m benchmarks.calibration [--data FOLDER]"""
+
+import tempfile
+import timeit
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+
+from calibration import fit
+from calibration.mapper import GazeMapper
+from calibration.model import Calibration
+from calibration.pairs import Pairs
+from calibration.refusal import Refused
+from edge.calibrating.files import load_lens, read_pairs
+from edge.calibrating.footage import track_eyes
+from edge.calibrating.markers import MarkerFinder
+from edge.calibrating.rehearsal import Rehearsal
+from edge.calibrating.settings import CalibrationSettings
+from edge.calibrating.slippage import Slippage
+from edge.cameras.footage import open_footage
+from edge.cameras.frame import Frame
+from edge.files.images import list_images, read_grey
+from edge.simulator.headset import VirtualHeadset
+from edge.tracking.eye_tracker import EyeTracker
+from firmware_bridge.sample import GazeSample
+
+Rows = Iterator[tuple[str, str]]
+SLIP_S, SETTLE_S, SCORED_S = 15, 2, 4
+# Wearer, the scene camera's delay and the direction of the slip
+VIRTUAL = [(0, 0, 90), (1, 40, 0), (2, 80, 225)]
+
+
+def nine_point(folder: Path) -> Rows:
+    lens = load_lens(folder / "scene.json")
+    sessions = [folder / str(number) for number in (1, 2, 3)]
+    tracked = [track_eyes([s / "eye.avi"], s / "targets.csv", None) for s in sessions]
+    made = [fit.calibrate(pairs, lens, views) for pairs, views in tracked]
+    accuracies = [c.quality.accuracy_deg for c in made if c.quality]
+    yield "nine-point 1..3, each target left out", _degrees(accuracies)
+
+    def error_deg(calibration: Calibration, rows: Pairs) -> float | None:
+        return fit.validate(calibration, {"right": rows}).accuracy_deg
+
+    with_look, without = [], []
+    for earlier, (later, _) in zip(made, tracked[1:], strict=False):
+        rows = later["right"]
+        centre = (rows.target_px == np.median(rows.target_px, axis=0)).all(axis=1)
+        with_look.append(error_deg(fit.recentre(earlier, {"right": rows[centre]}), rows[~centre]))
+        without.append(error_deg(earlier, rows[~centre]))
+    yield "nine-point 1→2, 2→3, after one look", _degrees(with_look)
+    yield "  without the look", _degrees(without)
+    slips = [_largest_slip_deg(s / "eye.avi", c) for s, c in zip(sessions, made, strict=True)]
+    yield "nine-point 1..3, largest slip applied", _degrees(slips)
+
+
+def _largest_slip_deg(video: Path, calibration: Calibration) -> float:
+    """The headset does not slip in these videos, so anything but 0 is a false alarm."""
+    slippage, tracker, largest = Slippage(), EyeTracker(), 0.0
+    slippage.follow(calibration)
+    with open_footage(video) as footage:
+        for shot in footage:
+            capture_ns, pupil = round((shot.time_s or 0) * 1e9), None
+            if shot.pixels is not None and slippage.wants("right"):
+                slippage.add_frame("right", Frame(shot.pixels, capture_ns, capture_ns, shot.index))
+                pupil = tracker.track(shot.pixels)
+            slippage.add_sample(GazeSample(shot.index, capture_ns, right=pupil))
+            largest = max(largest, slippage.status()["shift_deg"])
+    return largest
+
+
+def pair_files(folder: Path) -> Rows:
+    for session in sorted(folder.iterdir()):
+        scene, later = session / "scene.json", session / "validation.csv"
+        lens = load_lens(scene) if scene.exists() else None
+        try:
+            calibration = fit.calibrate(read_pairs(session / "pairs.csv"), lens)
+        except Refused as refusal:
+            yield f"pairs/{session.name}", f"refused: {refusal.cause}"
+            continue
+        assert calibration.quality is not None
+        verdict = f"accepted, {_degrees([calibration.quality.accuracy_deg])} with a target left out"
+        yield f"pairs/{session.name}", verdict
+        if later.exists():
+            quality = fit.validate(calibration, read_pairs(later))
+            share = f"gaze for {1 - quality.data_loss:.1%}"
+            yield "  on validation.csv", f"{_degrees([quality.accuracy_deg])}, {share}"
+
+
+def markers(folder: Path) -> Rows:
+    counts = [len(MarkerFinder().tags(read_grey(path))) for path in list_images(folder)]
+    yield "markers, tags found in each photo", ", ".join(map(str, counts))
+
+
+def virtual() -> Rows:
+    """Calibrates by a sweep, then scores free viewing against the truth, all through images."""
+    steady, compensated, uncompensated = [], [], []
+    for wearer, delay_ms, slip_deg in VIRTUAL:
+        source = f"sim:wearer={wearer},delay_ms={delay_ms}"
+        with tempfile.TemporaryDirectory() as folder:
+            rig = Rehearsal(VirtualHeadset(source), CalibrationSettings(folder=Path(folder)))
+            result = rig.perform("calibrate")
+        if rig.calibration is None:
+            raise RuntimeError(f"wearer {wearer} was refused: {result['message']}")
+        mapper = GazeMapper(rig.calibration)
+        slip = f"slip_mm=2,slip_s={SLIP_S},slip_deg={slip_deg}"
+        rig.headset = VirtualHeadset(f"{source},task=explore,{slip}")
+        steady.append(rig.errors_deg(rig.play(SLIP_S - rig.time_s)).mean())
+        rig.play(SETTLE_S)
+        samples = rig.play(SCORED_S)
+        compensated.append(rig.errors_deg(samples).mean())
+        unmoved = [(s, mapper.map(s.left, s.right)) for s in samples]
+        stale = [replace(s, gaze_x=gaze[0], gaze_y=gaze[1]) for s, gaze in unmoved if gaze]
+        uncompensated.append(rig.errors_deg(stale).mean())
+    yield "virtual wearers 0..2, ten-second sweep", _degrees(steady)
+    yield f"  from {SETTLE_S} s after a 2 mm slip", _degrees(compensated)
+    yield "  uncompensated", _degrees(uncompensated)
+    both = next(s for s, gaze in unmoved if gaze)
+    seconds = min(timeit.repeat(lambda: mapper.map(both.left, both.right), number=1000, repeat=20))
+    yield "mapping both eyes to gaze", f"{seconds * 1e3:.1f} µs"
+
+
+def _degrees(values: list) -> str:
+    listed = ", ".join(f"{value:.2f}°" for value in values)
+    return f"{listed} (mean {np.mean(values):.2f}°)" if len(values) > 1 else listed
+
+
+@click.command()
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="GAZED_DATA",
+    show_envvar=True,
+    help="Real recordings; without them only the virtual headset is measured.",
+)
+def main(data: Path | None) -> None:
+    """Prints the accuracy of calibration, recentring and slippage compensation."""
+    parts = [virtual()]
+    if data:
+        parts[:0] = (
+            nine_point(data / "nine-point"),
+            pair_files(data / "pairs"),
+            markers(data / "markers"),
+        )
+    for part in parts:
+        for case, figures in part:
+            click.echo(f"{case:42}{figures}")
+
+
+if __name__ == "__main__":
+    main()
