@@ -1,0 +1,117 @@
+import json
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from edge.inference.backends import list_backends
+from edge.models.manifest import EYE_MODELS, FACE_MODELS, read_manifest
+from edge.simulator.appearance import Appearance
+from edge.simulator.stills import random_eye
+from export import exporter
+from export.command import export
+from export.samples import read_samples
+from export.verify import Comparison
+
+GOOD = Comparison(1000, 0.999, 0.02, 0.1, 0.0, 0.05, 0.05, 100, 100)
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("my éyes"), np.random.default_rng(0)
+    (folder / "images").mkdir()
+    (folder / "notes.txt").write_text("a stray file")
+    for index in range(120):
+        pixels = random_eye(random, 128, 96, Appearance(seed=index)).drawing.pixels
+        cv2.imwrite(str(folder / f"images/{index}.PNG"), pixels)
+    return folder
+
+
+def test_every_precision_is_verified_compiled_and_runs(gazed, images, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    result = gazed("export", "--images", images, "--engines", "--out", tmp_path / "out", "--json")
+    fp32, fp16, int8 = json.loads(result.stdout)["exports"]
+    assert (fp32["state_agreement"], fp32["p95_shift_px"], fp32["images"]) == (1, 0, 60)
+    assert 0 < fp16["p95_shift_px"] < int8["p95_shift_px"] < 0.5
+    assert fp16["size_bytes"] < 0.6 * fp32["size_bytes"] and int8["converted_layers"]
+    assert all(each["engines"]["builder"].startswith("tensorrt") for each in (fp32, fp16, int8))
+    assert [each.precision for each in list_backends(tmp_path / "out")][:3] == [
+        "fp32",
+        "fp16",
+        "int8",
+    ]
+    gazed(
+        "track", images / "images", "--models", tmp_path / "out/int8", "--out", tmp_path / "a.csv"
+    )
+
+
+def test_a_failing_export_replaces_nothing(images, tmp_path, monkeypatch):
+    arguments = ["--images", str(images), "--out", str(tmp_path), "--precision"]
+    assert "centre shift" in CliRunner().invoke(export, [*arguments, "fp16"]).output
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def far_too_wide(model, inputs):
+        return dict.fromkeys(exporter.layers(model), 500.0)
+
+    monkeypatch.setattr(exporter, "input_ranges", far_too_wide)
+    monkeypatch.setattr(exporter, "FLOAT_SHARES", ())
+    assert "int8 export is refused" in str(
+        CliRunner().invoke(export, [*arguments, "int8"]).exception
+    )
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_trained_models_are_never_overwritten(gazed, tmp_path):
+    trained = shutil.copytree(EYE_MODELS, tmp_path / "trained")
+    assert "no export" in gazed("export", "--out", trained, fails=True).stderr
+    assert "source itself" in gazed("export", trained, "--out", trained, fails=True).stderr
+    assert read_manifest(trained) == read_manifest(EYE_MODELS)
+
+
+def test_images_without_an_eye(gazed, tmp_path):
+    for shade in range(24):
+        cv2.imwrite(str(tmp_path / f"{shade}.png"), np.full((64, 64), shade, np.uint8))
+    result = gazed("export", "--images", tmp_path, "--out", tmp_path / "out", fails=True)
+    assert "find no pupil" in result.stderr and not (tmp_path / "out").exists()
+
+
+def test_copies_do_not_count_as_held_out_images(images, tmp_path):
+    for index in range(30):
+        shutil.copy(images / f"images/{index % 3}.PNG", tmp_path / f"{index}.png")
+    with pytest.raises(ValueError, match="holds 3 different images"):
+        read_samples(tmp_path)
+
+
+def test_frames_of_a_video_are_split_in_runs(tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (64, 64))
+    for index in range(40):
+        video.write(np.full((64, 64, 3), 6 * index, np.uint8))
+    video.release()
+    samples = read_samples(tmp_path / "a.avi")
+    assert [round(pixels.mean() / 6) for pixels in samples.held_out[:6]] == [4, 5, 6, 7, 12, 13]
+
+
+def test_face_models(gazed, real_data, tmp_path):
+    arguments = ["export", FACE_MODELS, "--precision", "fp16", "--out", tmp_path, "--json"]
+    assert "pictures of faces" in gazed(*arguments, fails=True).stderr
+    detector = next((real_data / "faces/detector").glob("*.onnx"))
+    result = gazed(*arguments, "--images", real_data / "faces/canada", "--face-detector", detector)
+    assert 0 < json.loads(result.stdout)["p95_shift_px"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ({"state_agreement": 0.97}, "state in only 97.0%"),
+        ({"moved_share": 0.03}, "moves the pupil"),
+        ({"p95_shift_px": 0.8}, "by 0.80 px"),
+        ({"jitter_px": 0.1}, "from 0.050 to 0.100"),
+    ],
+)
+def test_each_limit(change, fault):
+    assert not GOOD.faults()
+    (found,) = replace(GOOD, **change).faults()
+    assert fault in found
