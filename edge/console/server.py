@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import secrets
 import socket
 import threading
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict
 
 from edge.console.guards import add_headers, guard
@@ -17,6 +19,10 @@ from edge.console.settings import ConsoleSettings
 
 SHARED_FILES = Path(__file__).parent / "shared"
 MAX_REQUEST_BYTES = 64 * 1024
+
+# A client that speaks bad HTTP is told so. Only our own faults belong in the log.
+log = logging.getLogger(__name__)
+log.addFilter(lambda it: not (it.exc_info and isinstance(it.exc_info[1], HttpProcessingError)))
 
 
 class Arguments(BaseModel):
@@ -70,7 +76,7 @@ class PageServer:
         app.on_response_prepare.append(add_headers)
         app.add_routes([*routes, web.get("/", index)])
         app.add_routes([web.static("/page", page), web.static("/shared", SHARED_FILES)])
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        self._runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.2)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="web", daemon=True)
         self._thread.start()

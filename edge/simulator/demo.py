@@ -96,12 +96,12 @@ def demo(
 
 def _calibrate(folder: Path) -> int:
     """Stores a wearer's calibration, and returns the eye frame rate that this machine can draw."""
-    started_s = time.process_time()
+    started_s = time.monotonic()
     headset = VirtualHeadset("sim:eye_hz=30,scene_hz=15")
     rehearsal = Rehearsal(headset, CalibrationSettings(folder=folder / "wearers"))
     if not (result := rehearsal.perform("calibrate", wearer="virtual"))["ok"]:
         raise RuntimeError(f"the calibration was refused: {result['message']}")
-    affordable_hz = rehearsal.time_s * headset.options.eye_hz / (time.process_time() - started_s)
+    affordable_hz = rehearsal.time_s * headset.options.eye_hz / (time.monotonic() - started_s)
     return min(max(round(affordable_hz / 2), 5), 60)
 
 

@@ -95,6 +95,13 @@ def test_a_bad_request_names_its_cause(server, body, headers, status, cause):
     assert answer[0] == status and cause in answer[1] and not server.calls
 
 
+def test_bad_http_is_refused_without_a_traceback_in_the_log(server, caplog):
+    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as link:
+        link.sendall(b"GET / HTTP/1.1\r\nno colon\r\n\r\n")
+        assert b" 400 " in link.recv(100)
+    assert not caplog.records
+
+
 def test_a_token_guards_the_api_but_not_the_empty_page(tmp_path):
     with serving(tmp_path, token=TOKEN) as server:
         assert server.url.endswith(f"/#token={TOKEN}")
