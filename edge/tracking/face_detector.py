@@ -1,10 +1,8 @@
 """Finds a face with YuNet (Wu, Peng and Yu, 2023), which is fetched once and then kept."""
 
 import hashlib
-import http.client
 import logging
 import os
-import urllib.request
 from pathlib import Path
 
 import cv2
@@ -66,6 +64,9 @@ def _fetched() -> bytes:
     kept = cache_path("yunet", {"sha256": YUNET_SHA256})
     if model := read_entry(kept):
         return model
+    import http.client  # with TLS, these would cost every daemon megabytes
+    import urllib.request
+
     url = f"{os.environ.get('HF_ENDPOINT', 'https://huggingface.co').rstrip('/')}/{YUNET}"
     remedy = "download it elsewhere, and name the file with --face-detector"
     log.info("fetching the face detector from %s", url)

@@ -20,6 +20,8 @@ REGION_APART_PX = 128
 SETTLED = 0.06  # of that distance; an eye further from where it was sought is measured again
 MOST_LOOKS = 4
 MIN_APART_PX = 12
+WIDEST_EYE = 0.8  # of that distance; beyond it, both close-ups show the same eye
+FOLLOWED_CONFIDENCE = 0.5  # of the better eye; a brow could pass for a closed one
 
 
 class WebcamTracker(Tracker[FaceSample]):
@@ -65,7 +67,8 @@ class FaceTracker(WebcamTracker):
         for _ in range(MOST_LOOKS):
             points_px, opinions = yield from self._look(pixels, eyes_px, mirrored=False)
             sought_px, eyes_px = eyes_px, eye_centres(points_px)
-            if (apart_px := math.dist(*eyes_px)) < MIN_APART_PX:
+            apart_px, width_px = math.dist(*eyes_px), math.dist(*points_px[2:4])
+            if apart_px < max(MIN_APART_PX, width_px / WIDEST_EYE):
                 return NO_FACE
             if np.abs(eyes_px - sought_px).max() < SETTLED * apart_px:
                 break
@@ -79,7 +82,7 @@ class FaceTracker(WebcamTracker):
             state = EyeState.MEDIUM if covered > 0.5 else EyeState.OPEN
             states.append(None if absent > 0.5 else EyeState.CLOSED if closed > 0.5 else state)
             confidences.append((1 - absent) * (1 - closed) * hit)
-        if all(states) and not self.stills:
+        if all(states) and max(confidences) > FOLLOWED_CONFIDENCE and not self.stills:
             self._followed = eyes_px
         return face_sample(points_px, states, confidences)
 

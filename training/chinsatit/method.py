@@ -11,15 +11,17 @@ from training.augment import Dice, View, expose, product, random_turn, scaling
 from training.chinsatit.networks import HEIGHT, WIDTH, Classifier, Regressor
 from training.losses import masked_mean
 from training.method import Method, Network
+from training.muon import Muon
 from training.pretrained import read_weights
 
-RATE = 2e-4  # at full width; narrower layers bear more
+DENSE_RATE = 2e-4  # at full width; narrower layers bear more
+KERNEL_RATE, PRETRAINED_KERNEL_RATE = 0.015, 0.002
 ALEXNET_LAYERS = (0, 3, 6, 8, 10)  # of its `features`, in torchvision's weights
-CANDIDATES = 4  # images in a batch for each one that a network is given
+CANDIDATES = 2  # images in a batch for each one that a network is given
 
 
 class ChinsatitMethod(Method):
-    BATCH = {"cpu": 128, "cuda": 512}  # noqa: RUF012
+    BATCH = {"cpu": 64, "cuda": 256}  # noqa: RUF012
     REAL_SHARE = 0.5
     REPLAYABLE = True
     draw = staticmethod(eyes.draw_eye)
@@ -30,6 +32,7 @@ class ChinsatitMethod(Method):
         """`narrowing` divides the width of every layer, for comparisons on a CPU."""
         super().__init__(name)
         self._classes, self._narrowing = CLASSES[name], narrowing
+        self._kernel_rate = KERNEL_RATE
         roles = [each.regressor for each in self._classes if each.regressor]
         self.roles = nn.ModuleDict({role: Regressor(narrowing) for role in roles})
         if len(self._classes) > 1:
@@ -59,10 +62,16 @@ class ChinsatitMethod(Method):
         return losses
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        rate = torch.tensor(RATE * self._narrowing**0.75, device=self.members.device)
-        adam = torch.optim.Adam(self.parameters(), rate, (0.9, 0.99), fused=True)
+        device = self.members.device
+        kernels = [[layer.weight for layer in _convolutions(each)] for each in self.roles.values()]
+        dense = [each for each in self.parameters() if each.ndim < 4]
+        rate = torch.tensor(DENSE_RATE * self._narrowing**0.75, device=device)
+        adam = torch.optim.Adam(dense, rate, (0.9, 0.99), fused=True)
         adam.param_groups[0]["capturable"] = rate.is_cuda
-        return [adam]
+        # Muon pads its layers to one shape, so each depth gets its own.
+        depths = zip(*kernels, strict=True)
+        rates = (torch.tensor(self._kernel_rate, device=device) for _ in kernels[0])
+        return [adam, *map(Muon, map(list, depths), rates)]
 
     def networks(self) -> dict[str, Network]:
         return {role: Network(module, (1, HEIGHT, WIDTH)) for role, module in self.roles.items()}
@@ -70,11 +79,11 @@ class ChinsatitMethod(Method):
     @torch.no_grad()
     def start_from(self, models: Path) -> None:
         """`models` holds AlexNet's ImageNet weights, whose convolutions suit every network."""
+        self._kernel_rate = PRETRAINED_KERNEL_RATE
         for network in self.roles.values():
-            convolutions = (each for each in network.modules() if isinstance(each, nn.Conv2d))
             own = {
                 f"features.{number}.{name}": tensor
-                for number, layer in zip(ALEXNET_LAYERS, convolutions, strict=True)
+                for number, layer in zip(ALEXNET_LAYERS, _convolutions(network), strict=True)
                 for name, tensor in layer.named_parameters()
             }
             first = "features.0.weight"
@@ -84,6 +93,10 @@ class ChinsatitMethod(Method):
             stored[first] = stored[first].sum(1, keepdim=True)  # grey is red, green and blue alike
             for name, tensor in own.items():
                 tensor.copy_(stored[name])
+
+
+def _convolutions(network: nn.Module) -> list[nn.Conv2d]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
 
 
 def _pick(weights: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ class LarumbeMethod(FaceMethod):
         # The head for closed eyes is ours. It keeps pace with features that it may not change.
         closed = list(self.landmarks.closed.parameters())
         papers = [*self.landmarks.backbone.parameters(), *self.landmarks.head.parameters()]
-        groups = [{"params": papers}, {"params": closed, "lr": 10 * FROZEN_RATE}]
+        groups: list[dict] = [{"params": papers}, {"params": closed, "lr": 10 * FROZEN_RATE}]
         return [torch.optim.Adam(groups, FROZEN_RATE, (0.9, 0.999), eps=1e-7, fused=True)]
 
     def pace(self, progress: float) -> float:
@@ -90,7 +90,8 @@ class LarumbeMethod(FaceMethod):
         regions = view.sample(images.float(), WIDTH, HEIGHT)
         with torch.autocast(regions.device.type, torch.bfloat16, enabled=regions.is_cuda):
             features = self.landmarks.features(regions)
-        found_px = self.landmarks.points_px(features := features.float()).view(-1, 6, 2)
+        features = features.float()
+        found_px = self.landmarks.points_px(features).view(-1, 6, 2)
         return {
             "landmarks": normalised_l1(found_px, truth_px),
             "closed": binary_loss(self.landmarks.closed(features.detach()), closed),

@@ -67,7 +67,7 @@ def _find_lids(grey: np.ndarray, pupil: np.ndarray, left: np.ndarray, right: np.
 
     def step_up(rows: np.ndarray, columns: np.ndarray) -> float:
         x = np.tile(COLUMNS[columns], (2, 1))
-        y = rows[columns] + np.float32([[-1], [1]])
+        y = rows[columns] + np.array([[-1], [1]], np.float32)
         above, below = cv2.remap(grey, x, y, cv2.INTER_LINEAR).mean(axis=1)
         return float(below - above)
 
@@ -142,7 +142,7 @@ def _eyeball(
 ) -> np.ndarray:
     eyeball = np.full(shape, rng.uniform(0.65, 1.15), np.float32)
     across = 2 * IRIS_PX * rng.uniform(0.86, 1.1)
-    iris = Ellipse(*pupil_px, across, across * (1 - 0.13 * glance.right**2), 90)
+    iris = Ellipse(pupil_px[0], pupil_px[1], across, across * (1 - 0.13 * glance.right**2), 90)
     radius = np.hypot(*paint.unit_disc(iris, (slice(0, shape[0]), slice(0, shape[1]))))
     tone = rng.uniform(0.25, 0.85) ** 2 * (1 + 0.12 * paint.smooth_noise(rng, shape, 2.5))
     tone *= 1 - rng.uniform(0, 0.5) * bell(radius - 0.9, 0.2)

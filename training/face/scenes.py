@@ -55,10 +55,7 @@ def draw_face(
 ) -> tuple[np.ndarray, np.ndarray]:
     portraits, eyes = _read(sources)
     portrait = portraits[rng.integers(len(portraits))] if portraits else None
-    if rng.random() < 0.05:
-        strip = _no_face(portrait, rng)
-    else:
-        strip = _face(portrait, eyes, rng)
+    strip = _no_face(portrait, rng) if rng.random() < 0.05 else _face(portrait, eyes, rng)
     return surroundings.photograph(strip.light, rng)[None], strip.label()
 
 
