@@ -29,6 +29,7 @@ from tqdm import tqdm
 from benchmarks import daemon_rig as rig
 from benchmarks.daemon_load import LSL_ON_LOOPBACK
 from benchmarks.table import format_table
+from calibration.lens import Lens
 from edge.calibrating.files import save_calibration
 from edge.files.images import decode_jpeg
 from firmware_bridge import GazeReader, GazeSample, wire
@@ -218,9 +219,10 @@ def detector2d_median_ms(right: list[bytes], left: list[bytes]) -> float | None:
 def _prepare(folder: Path) -> dict[str, list[bytes]]:
     os.environ |= {"XDG_STATE_HOME": str(folder), "LSLAPICFG": str(folder / "lsl.cfg")}
     (folder / "lsl.cfg").write_text(LSL_ON_LOOPBACK)
-    save_calibration(folder / "calibration.json", rig.true_calibration(EYE_PX))
+    lens = Lens.from_fov((1280, 720), rig.WIDE_FOV_DEG)
+    save_calibration(folder / "calibration.json", rig.true_calibration(EYE_PX, lens))
     (folder / "settings.toml").write_text(
-        '[calibration]\nfile = "calibration.json"\nfov_deg = 91\nsweep_s = 4\n'
+        f'[calibration]\nfile = "calibration.json"\nfov_deg = {rig.WIDE_FOV_DEG}\nsweep_s = 4\n'
     )
     eye_times_s = np.arange(0, LOOP_S, 1 / EYE_HZ).tolist()
     return {
@@ -231,12 +233,21 @@ def _prepare(folder: Path) -> dict[str, list[bytes]]:
 
 
 def _describe(results: dict[str, Any]) -> str:
-    rows: list[list[object]] = [["", "p50 ms", "p99 ms", "max ms", "p99 ratio", "dropped %", "MB"]]
+    rows: list[list[object]] = [
+        ["", "p50 ms", "p99 ms", "max ms", "p99 ratio", "dropped %", "valid %", "MB"]
+    ]
     notes = []
     for case, it in results["cases"].items():
         times_ms = it["p50_ms"], it["p99_ms"], it["max_ms"]
         rows.append(
-            [case, *times_ms, it["p99_ratio"], it["dropped_percent"], round(it["memory_mb"])]
+            [
+                case,
+                *times_ms,
+                it["p99_ratio"],
+                it["dropped_percent"],
+                it["valid_percent"],
+                round(it["memory_mb"]),
+            ]
         )
         if it["load"]:
             counts = ", ".join(f"{count} {what}" for what, count in it["load"].items())

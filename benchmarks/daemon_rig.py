@@ -26,6 +26,8 @@ from edge.simulator.headset import EYES, VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
 
 HEADSET = VirtualHeadset("sim:blink_s=3")
+SCENE_LENS = Lens.model_validate(SCENE_INTRINSICS)
+WIDE_FOV_DEG = 90.9  # of `scene_jpegs`
 _DRAWN_SIZE = HEADSET.pixels("right", 0).shape[::-1]
 _RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n"
 
@@ -46,17 +48,18 @@ def scene_jpegs(times_s: Sequence[float]) -> list[bytes]:
     return [jpeg_of(cv2.copyMakeBorder(p, 0, 0, 160, 160, cv2.BORDER_REPLICATE)) for p in drawn]
 
 
-def true_calibration(side_px: int) -> Calibration:
+def true_calibration(side_px: int, lens: Lens = SCENE_LENS) -> Calibration:
     """Fitted to the virtual headset's exact pupils and gaze."""
     times_s, size = np.arange(0, 10, 0.05), (side_px, side_px)
     gaze_px = np.array([HEADSET.truth(time_s).gaze_px for time_s in times_s])
+    gaze_px = lens.pixels(SCENE_LENS.rays(gaze_px))
     pairs = {}
     for eye in EYES:
         drawn_px = np.array([HEADSET.pupil(eye, time_s)[:2] for time_s in times_s])
         pupil_px = resized_px(drawn_px, _DRAWN_SIZE, size)
         pairs[eye] = Pairs(times_s, pupil_px, np.ones_like(times_s), gaze_px)
     views = dict.fromkeys(EYES, View(size=size))
-    return calibrate(pairs, Lens.model_validate(SCENE_INTRINSICS), views)
+    return calibrate(pairs, lens, views)
 
 
 class NetworkCamera:
@@ -128,6 +131,7 @@ class Daemon:
         own = fast_own + side_own
         return {
             "memory_mb": (own + (fast_files | side_files).total()) / 1024,
+            "heap_mb": own / 1024,
             "rss_mb": (own + (fast_files + side_files).total()) / 1024,
             "descriptors": sum(len(os.listdir(folder / "fd")) for folder in folders),
             "threads": sum(len(os.listdir(folder / "task")) for folder in folders),

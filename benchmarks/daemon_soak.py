@@ -14,7 +14,6 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks import daemon_rig as rig
-from benchmarks.table import format_table
 from edge.calibrating.files import save_calibration
 from firmware_bridge import GazeReader
 
@@ -59,6 +58,7 @@ def soak(frames: int, folder: Path, stack: ExitStack) -> list[dict[str, float]]:
         settled = pairs % PAIRS_TO_A_FAULT > PAIRS_TO_A_FAULT // 4
         if settled and tracked >= frames * (len(readings) + 1) / READINGS:
             readings.append({"frames": tracked, **daemon.usage()})
+            tqdm.write("  ".join(f"{name} {round(it, 1)}" for name, it in readings[-1].items()))
         if daemon.process.poll() is not None:
             raise click.ClickException(f"the daemon ended: {daemon.log}")
     if daemon.ask("status")["side_restarts"]:
@@ -72,9 +72,9 @@ def main(frames: int) -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         os.environ["XDG_STATE_HOME"] = scratch
         readings = soak(frames, Path(scratch), stack)
-    click.echo(format_table([list(readings[0]), *(list(it.values()) for it in readings)]))
+    # `memory_mb` also shows how far a backlog has ever filled the ring of frames, which is bounded.
     growth = {name: readings[-1][name] - first for name, first in readings[0].items()}
-    if growth["rss_mb"] > MAX_GROWTH_MB or growth["descriptors"] > 0 or growth["threads"] > 0:
+    if growth["heap_mb"] > MAX_GROWTH_MB or growth["descriptors"] > 0 or growth["threads"] > 0:
         raise click.ClickException(f"the daemon grew: {growth}")
 
 

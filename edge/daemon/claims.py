@@ -6,17 +6,17 @@ owner ends, and tells any user who that owner is.
 
 import errno
 import hashlib
+import os
 import pwd
 import socket
 import struct
-from pathlib import Path
 
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 
 
-def claim(device: Path) -> socket.socket:
-    """Holds `device`, under all of its names, until the result is closed."""
-    name = "\0gazed-device-" + hashlib.sha256(bytes(device.resolve())).hexdigest()
+def claim(device: str) -> socket.socket:
+    """Holds `device` until the result is closed."""
+    name = "\0gazed-device-" + hashlib.sha256(os.fsencode(device)).hexdigest()
     held = socket.socket(socket.AF_UNIX)
     try:
         held.bind(name)

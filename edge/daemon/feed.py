@@ -20,7 +20,7 @@ from firmware_bridge.sample import CameraName
 log = logging.getLogger(__name__)
 
 NEVER_NS = 2**63 - 1
-LOST_AFTER_NS = 60_000_000  # or 2.5 frames of a slow camera
+LOST_AFTER_NS = 60_000_000  # or 2.25 frames of a slow camera, which may skip one
 REOPEN_AFTER_NS = 1_000_000_000
 FIRST_FRAME_NS = 5_000_000_000  # Argus takes seconds to start
 STALE_NS = 250_000_000
@@ -145,7 +145,7 @@ class Feed:
         self._previous = frame
         self.size = frame.pixels.shape[1], frame.pixels.shape[0]
         self.frames += 1
-        patience_ns = max(LOST_AFTER_NS, self.period_ns * 5 // 2)
+        patience_ns = max(LOST_AFTER_NS, self.period_ns * 9 // 4)
         self.due_ns = NEVER_NS if self._file else frame.arrival_ns + patience_ns
         if len(self._waiting) == self._waiting.maxlen:
             self.dropped += 1

@@ -16,7 +16,8 @@ def runtime_folder() -> Path:
     if service := _service_folder("RUNTIME_DIRECTORY"):
         return service
     base = os.environ.get("XDG_RUNTIME_DIR")
-    if base and os.access(base, os.W_OK):  # `su` leaves the previous user's in place
+    # `su` leaves the previous user's in place.
+    if base and (os.access(base, os.W_OK) or os.access(Path(base, "gazed"), os.W_OK)):
         return Path(base) / "gazed"
     return Path(f"/tmp/gazed-{os.geteuid()}")
 

@@ -49,8 +49,13 @@ class FrameLoop:
             systemd.feed_watchdog(now_ns)
 
     def summary(self) -> str:
-        dropped = self._pairer.late + sum(feed.dropped for feed in set(self._eyes.feeds.values()))
-        return f"Made {self._sequence} samples and dropped {dropped} eye frames."
+        skipped = sum(feed.dropped for feed in set(self._eyes.feeds.values()))
+        counts = {"eye frames": skipped, **self._dropped()}
+        dropped = ", ".join(f"{count} {place}" for place, count in counts.items() if count)
+        return f"Made {self._sequence} samples. Dropped: {dropped or 'nothing'}."
+
+    def _dropped(self) -> dict[str, int]:
+        return {"late": self._pairer.late, "side": self._side.dropped, **self._senders.dropped()}
 
     def _patience_s(self) -> float:
         deadline_ns = self._pairer.deadline_ns
@@ -110,5 +115,5 @@ class FrameLoop:
             cameras=self._eyes.status(),
             sizes=self._sizes,
             samples=self._sequence,
-            dropped={"late": self._pairer.late, **self._senders.dropped()},
+            dropped=self._dropped(),
         )

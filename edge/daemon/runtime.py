@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import cache, partial
-from pathlib import Path
 from socket import socket
 
 from calibration.model import Calibration
@@ -27,7 +26,7 @@ from edge.daemon.supervisor import PROMPT_END_S, SideProcess
 from edge.daemon.systemd import Systemd
 from edge.daemon.webcam import Webcam
 from edge.inference.backends import Backend, choose_backend
-from edge.models.manifest import FACE_MODELS, read_manifest
+from edge.models.manifest import EYE_MODELS, FACE_MODELS, read_manifest
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
 
@@ -61,9 +60,8 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         calibration = first_calibration(settings)
         senders = stack.enter_context(closing(Senders(settings)))
         systemd = stack.enter_context(closing(Systemd()))
-        backend = choose_backend(
-            settings.backend, settings.models or (FACE_MODELS if settings.face else None)
-        )
+        shipped = FACE_MODELS if settings.face else EYE_MODELS
+        backend = choose_backend(settings.backend, settings.models or shipped)
 
         stop = Stop()
         listener = stack.enter_context(control_socket.listening())
@@ -107,9 +105,12 @@ def _tracking(settings: Settings, backend: Backend) -> tuple[type[Eyes], Callabl
     return Eyes, partial(open_tracker, backend.models, open_runner)
 
 
-def _devices(settings: Settings) -> set[Path]:
-    devices = {camera.device for camera in settings.cameras.named.values() if camera.device}
-    return devices | ({Path(settings.serial.device).resolve()} if settings.serial else set())
+def _devices(settings: Settings) -> set[str]:
+    """Each under one name, whichever link the settings use."""
+    cameras = settings.cameras.named.values()
+    devices = {str(camera.device) for camera in cameras if camera.device}
+    devices |= {f"{it.kind}:{it.target or 0}" for it in cameras if it.kind in ("argus", "picamera")}
+    return devices | ({os.path.realpath(settings.serial.device)} if settings.serial else set())
 
 
 def _spawn_side(

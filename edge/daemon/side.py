@@ -2,13 +2,15 @@
 
 import gc
 import logging
+import math
 import os
 import select
 import signal
 import socket
 import sys
+import time
 from contextlib import ExitStack, closing
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from edge.cameras.frame import Frame
 from edge.cli import describe
@@ -28,14 +30,17 @@ from firmware_bridge.sample import CameraName
 log = logging.getLogger(__name__)
 
 IDLE_S = 0.1
+LAST_SAMPLES_S = 0.3
 MESSAGES_A_TURN = 32  # a backlog must not starve the scene camera
+
+Kind = TypeVar("Kind", bound=Service)
 
 
 class SideLoop:
     def __init__(
         self, briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack
     ) -> None:
-        self.stopping = False
+        self._stop_at_s = math.inf
         self._settings, self._link, self._stack = briefing.settings, link, stack
         self._bell = os.eventfd(0, os.EFD_NONBLOCK)
         self._scene: Scene | None = None
@@ -53,10 +58,14 @@ class SideLoop:
     def wake(self) -> None:
         os.eventfd_write(self._bell, 1)
 
+    def stop_soon(self) -> None:
+        """The fast process has usually had the same signal, and its last samples are on the way."""
+        self._stop_at_s = min(self._stop_at_s, time.monotonic() + LAST_SAMPLES_S)
+
     def run(self) -> None:
         """Until the fast process hangs up, and all that it sent has been handled."""
         link = self._link
-        while not self.stopping:
+        while time.monotonic() < self._stop_at_s:
             link.board.heartbeat += 1
             self.deliver_notices()
             self.state_wishes()
@@ -86,7 +95,7 @@ class SideLoop:
             if notice.subject.startswith(("calibration.", "recording.")):
                 self.control.save_progress()
 
-    def _add(self, service: Any) -> Any:
+    def _add(self, service: Kind) -> Kind:
         self._services.append(self._stack.enter_context(closing(service)))
         return service
 
@@ -152,7 +161,7 @@ def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitS
         _start_recording(loop.control, again=briefing.restarts > 0)
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: setattr(loop, "stopping", True))
+    signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     lower_priority()
     gc.freeze()

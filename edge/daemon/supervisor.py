@@ -11,7 +11,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from socket import socket
-from typing import Any, cast
+from typing import IO, Any, cast
 
 from calibration.model import Calibration
 from edge.cameras.frame import Frame
@@ -79,8 +79,11 @@ class SideProcess:
     def forward(self, command: Command) -> None:
         self._link.send("command", wire.encode(command))
 
+    @property
+    def dropped(self) -> int:
+        return self._link.dropped
+
     def report(self, **report: Any) -> None:
-        report["dropped"]["side"] = self._link.dropped
         self._briefing.report = report
         self._link.send("report", report)
 
@@ -125,22 +128,17 @@ class SideProcess:
     def _run_once(self) -> str:
         """Returns how the process ended."""
         descriptors = (self._far_end.fileno(), self._link.memory_fd, self._listener.fileno())
+        command = [sys.executable, "-c", _BOOTSTRAP, ":".join(sys.path), *map(str, descriptors)]
         try:
             process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    _BOOTSTRAP,
-                    os.pathsep.join(sys.path),
-                    *map(str, descriptors),
-                ],
+                command,
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # a fit must leave a core free
             )
         except OSError as error:
             return f"could not start ({error})"
-        with suppress(BrokenPipeError), cast(Any, process.stdin) as briefing:
+        with suppress(BrokenPipeError), cast(IO[bytes], process.stdin) as briefing:
             briefing.write(self._briefing.model_dump_json().encode())
         fate = self._watch(process)
         process.kill()
@@ -158,6 +156,8 @@ class SideProcess:
                 heartbeat, ticks_left = self._board.heartbeat, STALL_TICKS
             elif (ticks_left := ticks_left - 1) <= 0 and not self._closing.is_set():
                 return "stalled"
+        if process.returncode is None and self._briefing.recording:
+            log.warning("The recording could not be finished in time, and may lack its end.")
         return None
 
     def _read_messages(self) -> None:
