@@ -15,7 +15,7 @@ from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 
 CANVAS_PX = 192
-CLUTTER_SHARE = 0.04
+CLUTTER_SHARE = 0.06
 
 # A label's values. Positions are canvas pixels from the canvas's centre.
 CENTRE = slice(0, 2)
@@ -35,7 +35,7 @@ def draw_eye(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     (pixels, visible_share), pupil = random_eye(rng, CANVAS_PX, CANVAS_PX)
     row[CENTRE] = np.array(pupil[:2]) - (CANVAS_PX - 1) / 2
     row[SHAPE] = _shape(*pupil[2:]).ravel()
-    row[CLOSED] = np.interp(visible_share, (CLOSED_SHARE / 2, 2 * CLOSED_SHARE), (1, 0))
+    row[CLOSED] = np.interp(visible_share, (0.7 * CLOSED_SHARE, 2.5 * CLOSED_SHARE), (1, 0))
     row[COVERED] = np.interp(visible_share, (OPEN_SHARE - 0.03, OPEN_SHARE + 0.03), (1, 0))
     return pixels[None], row
 

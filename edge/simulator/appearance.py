@@ -64,6 +64,7 @@ class Appearance:
     sclera: float = 0.66
     iris: float = 0.36
     iris_texture: float = 0.1
+    iris_shading: float = 0.0  # one side lies in shadow
     limbus: float = 0.2  # a dark ring at the iris's edge
     limbus_softness: float = 0.08
     collar: float = 0.1  # a lighter or darker ring around the pupil
@@ -115,7 +116,7 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
     )
     skin = between(0.35, 0.85)
     lashes = Lashes(
-        count=int(between(15, 130)),
+        count=int(between(20, 170)),
         length=between(0.3, 1.3),
         thickness=between(0.025, 0.08) if make_up else between(0.01, 0.04),
         opacity=between(0.75, 1) if make_up else between(0.25, 0.95),
@@ -142,10 +143,11 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         sensor=sensor,
         skin=skin,
         skin_texture=between(0.08, 0.32) ** 2,
-        sclera=max(skin * between(0.55, 1.35), iris * between(0.95, 1.5)),
+        sclera=max(skin * often(0.85, (0.55, 1.3), (1.3, 1.8)), iris * between(0.95, 1.5)),
         iris=iris,
         iris_texture=between(0.1, 0.45) ** 2,
-        limbus=between(-0.05, 0.4),
+        iris_shading=between(-0.75, 0.75) ** 3,
+        limbus=between(-0.05, 0.5),
         limbus_softness=between(0.03, 0.22),
         collar=between(-0.25, 0.35),
         pupil=iris * often(0.65, (0.03, 0.45), (0.45, 0.84)),

@@ -97,7 +97,8 @@ class EyeRenderer:
         window = paint.around(iris, eyeball.shape, iris.major * look.limbus_softness)
         if not eyeball[window].size:
             return
-        radius, angle = cv2.cartToPolar(*paint.unit_disc(iris, window))
+        disc = paint.unit_disc(iris, window)
+        radius, angle = cv2.cartToPolar(*disc)
         rings, spokes = self._fibres.shape
         tone = cv2.remap(
             self._fibres,
@@ -107,6 +108,7 @@ class EyeRenderer:
             borderMode=cv2.BORDER_WRAP,
         )
         tone *= 1 - look.limbus * bell(radius - 0.95, 0.2) + look.collar * bell(radius - 0.45, 0.2)
+        tone *= 1 + look.iris_shading * disc[look.seed // 2 % 2]
         blend(eyeball[window], tone * look.iris, ramp(1 - radius, look.limbus_softness * 1.5))
 
     def _draw_glints(self, eyeball: np.ndarray, framing: Framing, iris: Ellipse) -> None:

@@ -1,5 +1,6 @@
 """Unrelated labelled images, for training, quantizing and benchmarks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,12 @@ def random_eye(
     tilt = turn + rng.normal(0, 0.3, 2)  # the camera is off-axis too
     squash = max(0.3, float(np.cos(min(np.hypot(*tilt), 1.5))))
     angle_deg = float(np.degrees(np.arctan2(tilt[1], tilt[0])) + 90 + roll_deg)
-    diameter = max(4.0, 2 * scale * rng.triangular(0.12, 0.33, 0.92))
+    dilation = rng.triangular(0.12, 0.33, 0.7) if rng.random() < 0.8 else rng.uniform(0.55, 0.85)
+    diameter = max(4.0, 2 * scale * dilation)
+    # A pupil that blur has wiped out would teach a network to see pupils everywhere.
+    look = replace(
+        look, sensor=replace(look.sensor, blur_px=min(look.sensor.blur_px, diameter / 8))
+    )
     minor = diameter * min(1.0, squash * rng.uniform(0.92, 1.1))
     x, y = place.tolist()
     pupil = Ellipse(x, y, diameter, minor, (angle_deg + rng.normal(0, 6)) % 180)
@@ -44,8 +50,10 @@ def random_eye(
     iris = Ellipse(x, y, 2 * scale, 2 * scale * squash, angle_deg)
 
     stage = rng.random()
-    openness = 0.0 if stage < 0.07 else rng.uniform(*((0, 0.7) if stage < 0.36 else (0.7, 1.15)))
-    return Still(EyeRenderer(look).draw(framing, EyePose(pupil, iris, openness), rng), pupil)
+    openness = rng.uniform(*((-0.2, 0.7) if stage < 0.42 else (0.7, 1.15)))
+    return Still(
+        EyeRenderer(look).draw(framing, EyePose(pupil, iris, max(0.0, openness)), rng), pupil
+    )
 
 
 def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192) -> np.ndarray:
@@ -56,7 +64,7 @@ def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192
         light *= np.exp(
             paint.smooth_noise(rng, shape, 2 ** rng.uniform(0, 7)) * rng.random() ** 2 / 2
         )
-    for _ in range(rng.integers(14)):
+    for _ in range(max(0, rng.integers(-4, 14))):
         centre, size = rng.random(2) * (width, height), width * rng.uniform(0.15, 0.8) ** 2
         thing = paint.blur(paint.stray_shape(rng, shape, centre, size), rng.uniform(0, 3))
         paint.blend(light, rng.random(), thing)

@@ -214,6 +214,6 @@ def _disagreement(values: Tensor, view: View, labels: Tensor) -> Tensor:
     first, second = view.point_on_canvas(values[:, :2]).chunk(2)
     step = view.matrix.norm(dim=(1, 2)).view(2, -1).mean(0) * 0.7
     distance = ((first - second).square().sum(1) + 1e-6).sqrt() / step
-    clear = (values[:, :2].norm(dim=1) < 5) & (values[:, 5] < -0.5) & (values[:, 6] < -2)
+    clear = (values[:, :2].norm(dim=1) < 5) & (values[:, 5] < -0.3) & (values[:, 6] < -2)
     same_pupil = clear.view(2, -1).all(0) & (distance < 1.5) & (labels[:, eyes.CLOSED] == 0)
     return 4 * (distance * same_pupil).mean()
