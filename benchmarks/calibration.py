@@ -107,13 +107,13 @@ def virtual() -> Rows:
         mapper = GazeMapper(rig.calibration)
         slip = f"slip_mm=2,slip_s={SLIP_S},slip_deg={slip_deg}"
         rig.headset = VirtualHeadset(f"{source},task=explore,{slip}")
-        steady.append(rig.errors_deg(rig.play(SLIP_S - rig.time_s)).mean())
+        steady.append(rig.headset.errors_deg(rig.play(SLIP_S - rig.time_s)).mean())
         rig.play(SETTLE_S)
         samples = rig.play(SCORED_S)
-        compensated.append(rig.errors_deg(samples).mean())
+        compensated.append(rig.headset.errors_deg(samples).mean())
         unmoved = [(s, mapper.map(s.left, s.right)) for s in samples]
         stale = [replace(s, gaze_x=gaze[0], gaze_y=gaze[1]) for s, gaze in unmoved if gaze]
-        uncompensated.append(rig.errors_deg(stale).mean())
+        uncompensated.append(rig.headset.errors_deg(stale).mean())
     yield "virtual wearers 0..2, ten-second sweep", _degrees(steady)
     yield f"  from {SETTLE_S} s after a 2 mm slip", _degrees(compensated)
     yield "  uncompensated", _degrees(uncompensated)

@@ -31,6 +31,7 @@ def calibrate(
     lens: Lens | None,
     views: Mapping[Any, View] | None = None,
     tolerance_deg: float = TOLERANCE_DEG,
+    swept: bool = False,
 ) -> Calibration:
     """Fits every eye that followed the targets, and scores each target left out in turn.
 
@@ -42,7 +43,7 @@ def calibrate(
         lens = _assumed_lens(pairs, views.get("scene"))
     else:
         lens = lens.rescaled(views.setdefault("scene", View(size=lens.resolution)).size)
-    session = Session(pairs, lens)
+    session = Session(pairs, lens, swept)
     if fault := layout_fault(session.target_rays()):
         raise fault
 
@@ -70,9 +71,9 @@ def calibrate(
     return whole.model_copy(update={"quality": quality.model_copy(update={"notes": tuple(notes)})})
 
 
-def validate(calibration: Calibration, pairs: Mapping[Eye, Pairs]) -> Quality:
+def validate(calibration: Calibration, pairs: Mapping[Eye, Pairs], swept: bool = False) -> Quality:
     """Scores a calibration on pairs that it was not fitted to."""
-    session = Session(_calibrated(calibration, pairs), calibration.lens)
+    session = Session(_calibrated(calibration, pairs), calibration.lens, swept)
     return measure(session, [calibration] * session.target_count)
 
 

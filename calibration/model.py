@@ -15,11 +15,13 @@ Eye = Literal["left", "right"]
 
 
 class View(Stored):
-    """A camera as it is mounted. An empty `device` is unknown, and matches any."""
+    """A camera as it is mounted.
+
+    `device` names it, with any turn or crop that changes its pixels. Empty matches any.
+    """
 
     size: Size
     device: str = ""
-    rotation_deg: int = 0
 
 
 class TargetError(Stored):
@@ -105,8 +107,6 @@ def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:
 def _check_same_camera(name: str, old: View, new: View) -> None:
     if old.device and new.device and old.device != new.device:
         then, now = old.device, new.device
-    elif old.rotation_deg != new.rotation_deg:
-        then, now = f"turned {old.rotation_deg}°", f"turned {new.rotation_deg}°"
     elif not same_shape(old.size, new.size):
         then, now = "{}×{}".format(*old.size), "{}×{}".format(*new.size)
     else:

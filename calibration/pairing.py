@@ -37,7 +37,7 @@ class Trace:
 
 
 def pair_traces(
-    eyes: Mapping[Eye, Trace], marker: Trace, lens: Lens, current: Calibration | None
+    eyes: Mapping[Eye, Trace], marker: Trace, lens: Lens, current: Calibration | None, swept: bool
 ) -> tuple[dict[Eye, Pairs], float]:
     """The pairs, and how late the scene camera's times are against the eyes', in seconds.
 
@@ -48,12 +48,19 @@ def pair_traces(
     if len(marker.time_s) < 2:
         raise _marker_not_seen()
     maps, known_s = (current.eyes, current.scene_delay_s) if current else ({}, 0.0)
+    jump_deg = np.inf if swept else JUMP_DEG
 
     def pairs_at(delay_s: float) -> dict[Eye, Pairs]:
-        found = {eye: _paired(trace, marker, lens, delay_s) for eye, trace in eyes.items()}
+        found = {
+            eye: _paired(trace, marker, lens, delay_s, jump_deg) for eye, trace in eyes.items()
+        }
         if not any(found.values()):
             raise _marker_not_seen()
-        return {e: _without_lapses(rows, lens, maps.get(e)) for e, rows in found.items() if rows}
+        return {
+            e: _without_lapses(rows, lens, maps.get(e), jump_deg)
+            for e, rows in found.items()
+            if rows
+        }
 
     pairs = pairs_at(known_s)
     delay_s = _delay_s(list(pairs.values()), marker, lens, known_s)
@@ -67,10 +74,10 @@ def _marker_not_seen() -> Refused:
     )
 
 
-def _paired(eye: Trace, marker: Trace, lens: Lens, delay_s: float) -> Pairs:
+def _paired(eye: Trace, marker: Trace, lens: Lens, delay_s: float, jump_deg: float) -> Pairs:
     rays, gaps_s = lens.rays(marker.position_px), np.diff(marker.time_s)
     steps_deg = angles_deg(rays[1:], rays[:-1])
-    jumped = (steps_deg > JUMP_DEG) | (steps_deg > np.maximum(MAX_PURSUIT_DEG_S * gaps_s, 2))
+    jumped = (steps_deg > jump_deg) | (steps_deg > np.maximum(MAX_PURSUIT_DEG_S * gaps_s, 2))
     bridged = ~jumped & (gaps_s <= max(MAX_GAP_S, 2.5 * float(np.median(gaps_s))))
     arrived_s = np.maximum.accumulate(np.where(jumped, marker.time_s[1:], marker.time_s[0]))
 
@@ -80,7 +87,7 @@ def _paired(eye: Trace, marker: Trace, lens: Lens, delay_s: float) -> Pairs:
     return Pairs(eye.time_s, eye.position_px, eye.confidence, marker.at(time_s))[kept]
 
 
-def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None) -> Pairs:
+def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None, jump_deg: float) -> Pairs:
     seen = np.flatnonzero(rows.seen)
     if len(seen) < MIN_SAMPLES:
         return rows
@@ -89,7 +96,7 @@ def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None) -> Pairs:
     some = np.linspace(0, len(seen) - 1, 80).astype(int)
     eye = eye or fit_eye(pupil_px[some], rays[some], TOLERANCE_DEG)
     offsets_deg = directions_deg(eye.rays(pupil_px)) - directions_deg(rays)
-    jumps = np.r_[0, angles_deg(rays[1:], rays[:-1]) > JUMP_DEG].cumsum()
+    jumps = np.r_[0, angles_deg(rays[1:], rays[:-1]) > jump_deg].cumsum()
     away = np.concatenate(
         [_off_marker(rows.time_s[seen[run]], offsets_deg[run]) for run in groups(jumps)]
     )

@@ -51,9 +51,12 @@ class Knots:
 
 
 class Session:
-    """Both eyes' pairs on one time line, with each instant given to a target."""
+    """Both eyes' pairs on one time line, with each instant given to a target.
 
-    def __init__(self, pairs: Mapping[Eye, Pairs], lens: Lens) -> None:
+    Pairs that are known to be `swept` are cut by time alone, since a gap would pass for a jump.
+    """
+
+    def __init__(self, pairs: Mapping[Eye, Pairs], lens: Lens, swept: bool = False) -> None:
         self.pairs = {
             eye: rows[rows.time_s.argsort(kind="stable")] for eye, rows in pairs.items() if rows
         }
@@ -61,7 +64,8 @@ class Session:
         self.time_s, firsts = np.unique(times_s, return_index=True)
         self.target_px = np.concatenate([rows.target_px for rows in self.pairs.values()])[firsts]
         self.rays = lens.rays(self.target_px)
-        self.target, self._knot, self.swept = _divide(self.time_s, self.rays)
+        runs = [np.arange(len(firsts))] if swept else _runs(self.time_s, self.rays)
+        self.target, self._knot, self.swept = _divide(self.time_s, self.rays, runs)
         self.target_count = int(self.target.max()) + 1
 
     def knots(self, eye: Eye) -> Knots:
@@ -94,11 +98,11 @@ def medians(values: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
     return np.reshape(found, (len(parts), values.shape[1]))
 
 
-def _divide(time_s: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, ...]:
+def _divide(time_s: np.ndarray, rays: np.ndarray, runs: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Each instant's target, knot, and whether it is swept. Visits to one place are one target."""
     target, knot = np.zeros((2, len(time_s)), int)
     places = np.empty((0, 3))  # NaN for a block of a sweep
-    for run in _runs(time_s, rays):
+    for run in runs:
         if np.hypot(*np.ptp(directions_deg(rays[run]), axis=0)) > SWEEP_DEG:
             elapsed_s = time_s[run] - time_s[run[0]]
             count = int(np.clip(elapsed_s[-1] / SWEEP_BLOCK_S, 1, MAX_SWEEP_BLOCKS) + 0.5)

@@ -1,11 +1,11 @@
-"""The calibration marker, an AprilTag 36h11 with a dot to look at: drawing it and finding it."""
+"""Drawing and finding the calibration marker: an AprilTag 36h11 with a bull's-eye to look at."""
 
 import cv2
 import numpy as np
 
 MARKER_ID = 0
 CELLS = 10  # across: six of code, a black border and a white margin
-DOT_RADII = (0.28, 0.12)  # in cells, white then black: small enough to leave the code readable
+RINGS = ((0.6, 0), (0.42, 255), (0.2, 0))  # radius in cells, and shade; the code stays readable
 MAX_SEARCH_PX = 1280  # wider frames are searched at a smaller size, then refined in full
 
 
@@ -23,7 +23,7 @@ def marker_image(side_px: int) -> np.ndarray:
     image = _cells().repeat(scale, axis=0).repeat(scale, axis=1)
     offsets = (np.arange(len(image)) + 0.5) / scale - CELLS / 2
     distances = np.hypot(offsets, offsets[:, None])
-    for radius, shade in zip(DOT_RADII, (255, 0), strict=True):
+    for radius, shade in RINGS:
         image[distances < radius] = shade
     return cv2.resize(image, (side_px, side_px), interpolation=cv2.INTER_AREA)
 
@@ -31,8 +31,8 @@ def marker_image(side_px: int) -> np.ndarray:
 def marker_svg(side_mm: float = 150) -> str:
     squares = "".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(_cells() == 0))
     dot = "".join(
-        f'<circle cx="{CELLS / 2}" cy="{CELLS / 2}" r="{radius}" fill="{colour}"/>'
-        for radius, colour in zip(DOT_RADII, ("#fff", "#000"), strict=True)
+        f'<circle cx="{CELLS / 2}" cy="{CELLS / 2}" r="{radius}" fill="#{shade * 0x010101:06x}"/>'
+        for radius, shade in RINGS
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{side_mm:g}mm" height="{side_mm:g}mm" '

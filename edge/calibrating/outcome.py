@@ -23,19 +23,22 @@ def conclude(
     gathering: Gathering, current: Calibration | None, views: Mapping[Any, View]
 ) -> Outcome:
     """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
+    swept = not gathering.points
     try:
         eyes, marker = gathering.traces()
         if not eyes:
             raise rarely_seen("left or right", "in no sample")
-        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current)
+        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current, swept)
         if current is None:
-            made = fit.calibrate(pairs, gathering.lens if gathering.lens_known else None, views)
+            made = fit.calibrate(
+                pairs, gathering.lens if gathering.lens_known else None, views, swept=swept
+            )
             made = made.model_copy(update={"scene_delay_s": delay_s})
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if gathering.procedure == "recentre":
             return Outcome("Recentred.", calibration=fit.recentre(current, pairs))
-        quality = fit.validate(current, pairs)
+        quality = fit.validate(current, pairs, swept)
     except Refused as refusal:
         return Outcome(str(refusal), refusal.cause)
     if (quality.accuracy_deg or 0) > fit.TOLERANCE_DEG:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from calibration.lens import Lens, angles_deg
+from calibration.lens import Lens
 from calibration.mapper import GazeMapper
 from calibration.model import Calibration, Eye, View
 from edge.calibrating.live import LiveCalibrator
@@ -96,14 +96,6 @@ class Rehearsal:
             return self._see(eye, time_s)
         self._show(eye, capture_ns, pixels := self.headset.pixels(eye, time_s))
         return self._trackers[eye].track(pixels)
-
-    def errors_deg(self, samples: list[GazeSample]) -> np.ndarray:
-        """Against the true gaze, for every sample that claims gaze."""
-        valid = [sample for sample in samples if sample.valid]
-        gaze_px = np.array([(sample.gaze_x, sample.gaze_y) for sample in valid])
-        truths = [self.headset.truth(self.headset.time_s(sample.capture_ns)) for sample in valid]
-        true_px = np.array([truth.gaze_px for truth in truths])
-        return angles_deg(self.lens.rays(gaze_px), self.lens.rays(true_px))
 
     def _use(self, calibration: Calibration | None) -> None:
         self.calibration = calibration
