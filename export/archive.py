@@ -77,10 +77,11 @@ def _extract(path: Path, folder: Path) -> None:
                 raise ValueError(f"it holds over {MAX_BYTES >> 30} GiB or {MAX_FILES} files")
             if entry.isdir():
                 continue
-            if not entry.isfile() or name.is_absolute() or ".." in name.parts:
+            content = archive.extractfile(entry) if entry.isfile() else None
+            if content is None or name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} is not a plain file inside it")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with (folder / name).open("wb") as file:
-                shutil.copyfileobj(archive.extractfile(entry), file)  # type: ignore[misc]
+                shutil.copyfileobj(content, file)
     if not all((folder / name).is_file() for name in ("bundle.json", install.CHECKSUMS)):
         raise ValueError(f"it lacks bundle.json or {install.CHECKSUMS}")

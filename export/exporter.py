@@ -1,7 +1,7 @@
 """One folder of FP32 models in, a verified folder in another precision out."""
 
+import math
 import shutil
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +15,15 @@ from edge.models.manifest import network_path, read_manifest, write_manifest
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import holds_face_models, open_face_tracker, open_tracker
 from export.graphs import last_layers, layers, to_fp16, to_int8
-from export.quantize import Damage, RecordingRunner, input_ranges
-from export.samples import Samples
+from export.quantize import RecordingRunner, input_ranges
+from export.samples import MIN_IMAGES, Samples
 from export.verify import Comparison, Reference, compare
 
-FLOAT_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)  # of the layers, tried in turn
+INT8_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)  # of the layers, tried in turn
+RANKING_BYTES = 300_000_000  # of weights, times images
 TUNING_LEEWAY = 0.5  # so that what passes on the tuning images also passes on others
 
-Ranges = dict[str, dict[str, float]]  # by role, then by layer
+Layer = tuple[str, str]  # a role, and a name in its network
 
 
 @dataclass(frozen=True)
@@ -80,33 +81,38 @@ class Exporter:
         return comparison
 
     def _write_int8(self, folder: Path) -> int:
-        """Leaves the first candidate that tracks well on the tuning images, or else the last."""
-        for ranges in self._int8_candidates():
-            converted = {role: to_int8(self._models[role], ranges[role]) for role in ranges}
+        """Quantizes as many layers as the tuning images allow, the least sensitive first."""
+        ranges = {role: input_ranges(self._models[role], fed) for role, fed in self._inputs.items()}
+
+        def attempt(chosen: list[Layer], reference: Reference) -> Comparison:
+            by_role: dict[str, dict[str, float]] = {}
+            for role, name in chosen:
+                by_role.setdefault(role, {})[name] = ranges[role][name]
+            converted = {role: to_int8(self._models[role], by_role[role]) for role in by_role}
             self._write(folder, "int8", converted)
             with closing(self._tracker(folder)) as tracker:
-                if not compare(tracker, self._tuning).faults(TUNING_LEEWAY):
-                    break
-        return sum(map(len, ranges.values()))
+                return compare(tracker, reference)
 
-    def _int8_candidates(self) -> Iterator[Ranges]:
-        """Every layer quantized, then with ever more of the most sensitive ones left in float."""
-        ranges = {role: input_ranges(self._models[role], fed) for role, fed in self._inputs.items()}
-        yield ranges
-        meters = {role: Damage(self._models[role], fed) for role, fed in self._inputs.items()}
         every = [(role, name) for role in ranges for name in ranges[role]]
-        damage = {
-            (role, name): meters[role].of({name: ranges[role][name]})
-            for role, name in tqdm(every, "Ranking layers", disable=None, leave=False)
+        if not attempt(every, self._tuning).faults(TUNING_LEEWAY):
+            return len(every)
+        few = self._ranking_reference()
+        strain = {
+            layer: sum(map(abs, attempt([layer], few).strains().values()))
+            for layer in tqdm(every, "Ranking layers", disable=None, leave=False)
         }
-        every.sort(key=damage.__getitem__, reverse=True)
-        for count in sorted(
-            {round(share * len(every)) for share in FLOAT_SHARES} - {0, len(every)}
-        ):
-            yield {
-                role: {name: ranges[role][name] for owner, name in every[count:] if owner == role}
-                for role in ranges
-            }
+        every.sort(key=strain.__getitem__)
+        for count in sorted({math.ceil(share * len(every)) for share in INT8_SHARES}, reverse=True):
+            if not attempt(every[:count], self._tuning).faults(TUNING_LEEWAY):
+                break
+        return count
+
+    def _ranking_reference(self) -> Reference:
+        """Every layer is tried on it, so a large network gets fewer images."""
+        images = self._tuning.images
+        count = max(MIN_IMAGES, RANKING_BYTES // self._size_bytes(self._source))
+        with closing(self._tracker(self._source)) as tracker:
+            return Reference(tracker, images[:: math.ceil(len(images) / count)])
 
     def _inner_layers(self, role: str) -> set[str]:
         return layers(self._models[role]).keys() - last_layers(self._models[role])

@@ -5,6 +5,7 @@ overflow FP16, and a coordinate needs more bits than it has.
 """
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import onnx
@@ -116,8 +117,8 @@ class _Edit:
         zero = np.zeros(step.shape, np.int8)
         return [self.constant(f"{name}_scale", step), self.constant(f"{name}_zero", zero)]
 
-    def add(self, op_type: str, inputs: list[str], output: str, **attributes: int) -> str:
-        self.nodes.append(helper.make_node(op_type, inputs, [output], output, None, **attributes))
+    def add(self, op_type: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        self.nodes.append(helper.make_node(op_type, inputs, [output], output, **attributes))
         return output
 
     def finish(self) -> ModelProto:

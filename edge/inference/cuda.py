@@ -24,7 +24,8 @@ class Gpu:
             import pycuda.driver as driver
         except ImportError as error:
             raise RuntimeError(
-                f"pycuda does not load ({error}); with CUDA's nvcc on PATH, run: pip install pycuda"
+                f"pycuda does not load ({error}); install CUDA (nvidia-jetpack on a Jetson), "
+                "then flash again or run `pip install pycuda`"
             ) from error
         try:
             driver.init()

@@ -55,7 +55,8 @@ class Engine:
         self._source, self._result = sorted(
             names, key=lambda name: engine.get_tensor_mode(name) != tensorrt.api.TensorIOMode.INPUT
         )
-        self.input_shape = (batch, *tuple(engine.get_tensor_shape(self._source))[1:])
+        _, channels, height, width = engine.get_tensor_shape(self._source)
+        self.input_shape = batch, channels, height, width
         self._context.set_input_shape(self._source, self.input_shape)
         self.output_shape = tuple(self._context.get_tensor_shape(self._result))
 

@@ -245,7 +245,7 @@ class Headset:
         try:
             run("systemctl", "restart", "gazed.service")
         except RuntimeError as error:
-            journal = ["journalctl", "--unit=gazed", "--identifier=python", "-n3", "--output=cat"]
+            journal = ["journalctl", "--unit=gazed", "--identifier=python", "-n1", "--output=cat"]
             said = subprocess.run(journal, capture_output=True, text=True).stdout.strip()
             raise RuntimeError(said or error) from error
 

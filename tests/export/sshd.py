@@ -34,10 +34,11 @@ class Server:
             )
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
+        path = f"{self.programs}:{Path(sys.executable).parent}:/usr/bin:/bin"
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nPidFile none\n"
             f"AuthorizedKeysFile {folder}/user.pub\nStrictModes no\nPasswordAuthentication no\n"
-            f"SetEnv HOME={folder} PATH={self.programs}:{Path(sys.executable).parent}:/usr/bin:/bin\n"
+            f"SetEnv HOME={folder} PATH={path}\n"
         )
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
@@ -67,15 +68,15 @@ def cable(port, is_pulled):
     """Yields a port that leads to `port` until `is_pulled(bytes_carried)`."""
 
     def carry():
-        with listener, listener.accept()[0] as near, suppress(OSError):
-            with socket.create_connection(("127.0.0.1", port)) as far:
-                other, carried = {near: far, far: near}, 0
-                while not is_pulled(carried):
-                    for end in select.select(list(other), [], [], 0.02)[0]:
-                        if not (data := end.recv(1 << 16)):
-                            return
-                        other[end].sendall(data)
-                        carried += len(data)
+        near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+        other, carried = {near: far, far: near}, 0
+        with listener, near, far, suppress(OSError):
+            while not is_pulled(carried):
+                for end in select.select(list(other), [], [], 0.02)[0]:
+                    if not (data := end.recv(1 << 16)):
+                        return
+                    other[end].sendall(data)
+                    carried += len(data)
 
     listener = socket.create_server(("127.0.0.1", 0))
     threading.Thread(target=carry, daemon=True).start()

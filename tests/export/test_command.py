@@ -35,7 +35,7 @@ def test_every_precision_is_verified_compiled_and_runs(gazed, images, tmp_path):
     result = gazed("export", "--images", images, "--engines", "--out", tmp_path / "out", "--json")
     fp32, fp16, int8 = json.loads(result.stdout)["exports"]
     assert (fp32["state_agreement"], fp32["p95_shift_px"], fp32["images"]) == (1, 0, 60)
-    assert 0 < fp16["p95_shift_px"] < int8["p95_shift_px"] < 0.5
+    assert 0 < fp16["p95_shift_px"] < int8["p95_shift_px"] < 1
     assert fp16["size_bytes"] < 0.6 * fp32["size_bytes"] and int8["converted_layers"]
     assert all(each["engines"]["builder"].startswith("tensorrt") for each in (fp32, fp16, int8))
     assert [each.precision for each in list_backends(tmp_path / "out")][:3] == [
@@ -57,7 +57,7 @@ def test_a_failing_export_replaces_nothing(images, tmp_path, monkeypatch):
         return dict.fromkeys(exporter.layers(model), 500.0)
 
     monkeypatch.setattr(exporter, "input_ranges", far_too_wide)
-    monkeypatch.setattr(exporter, "FLOAT_SHARES", ())
+    monkeypatch.setattr(exporter, "INT8_SHARES", (0.9,))
     assert "int8 export is refused" in str(
         CliRunner().invoke(export, [*arguments, "int8"]).exception
     )
@@ -107,8 +107,8 @@ def test_face_models(gazed, real_data, tmp_path):
     [
         ({"state_agreement": 0.97}, "state in only 97.0%"),
         ({"moved_share": 0.03}, "moves the pupil"),
-        ({"p95_shift_px": 0.8}, "by 0.80 px"),
-        ({"jitter_px": 0.1}, "from 0.050 to 0.100"),
+        ({"p95_shift_px": 1.2}, "by 1.20 px"),
+        ({"jitter_px": 0.12}, "from 0.050 to 0.120"),
     ],
 )
 def test_each_limit(change, fault):

@@ -7,9 +7,10 @@ from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from edge.inference.checks import probe_images
+from edge.inference.onnx_runner import OnnxRunner
 from export.graphs import last_layers, layers, to_fp16, to_int8
-from export.quantize import Damage, input_ranges
-from tests.export.networks import small_network
+from export.quantize import input_ranges
+from tests.export.networks import save_models, small_network
 
 MODEL = small_network()
 INPUTS = list(probe_images((1, 16, 16))[:, None])
@@ -51,8 +52,10 @@ def test_int8_has_the_form_that_tensorrt_wants():
     assert [len(stored[f"{name}/weights_scale"]) for name in layers(MODEL)] == [8, 8, 16, 3]
 
 
-def test_good_ranges_do_little_damage():
-    ranges, damage = input_ranges(MODEL, INPUTS), Damage(MODEL, INPUTS)
+def test_ranges_follow_the_inputs(tmp_path):
+    ranges = input_ranges(MODEL, INPUTS)
     assert ranges["stem"] == pytest.approx(np.max(INPUTS) / 255, rel=0.12)
-    assert 0 == damage.of({}) < damage.of(ranges) < 0.1
-    assert damage.of({"branch": 100 * ranges["branch"]}) > 0.5
+    runner = OnnxRunner(save_models(tmp_path, to_int8(MODEL, ranges)) / "small.onnx")
+    expected = ReferenceEvaluator(MODEL).run(None, {"images": np.concatenate(INPUTS)})[0]
+    errors = np.concatenate([runner.run(image).copy() for image in INPUTS]) - expected
+    assert (np.abs(errors).mean(axis=0) < 0.1 * expected.std(axis=0)).all()
