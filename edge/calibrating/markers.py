@@ -47,6 +47,9 @@ class MarkerFinder:
     def __init__(self) -> None:
         parameters = cv2.aruco.DetectorParameters()
         parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+        # By default, the paper's edge against a dark wall is taken for the tag's, and hides it.
+        parameters.minMarkerDistanceRate = 0.03
+        parameters.adaptiveThreshWinSizeMin, parameters.adaptiveThreshWinSizeStep = 7, 16
         self._detector = cv2.aruco.ArucoDetector(_family(), parameters)
         self._corners: np.ndarray | None = None
 

@@ -1,0 +1,78 @@
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+
+from edge.calibrating.anchor import Sketch
+from edge.calibrating.slippage import EyeWatch
+from edge.cameras.footage import open_footage
+from edge.simulator.headset import VirtualHeadset
+from edge.tracking.eye_tracker import EyeTracker
+
+RADIUS_PX = 62
+
+
+def drawn(options, start_s, seconds):
+    headset = VirtualHeadset(f"sim:blink_s=100,{options}")
+    times_s = np.arange(start_s, start_s + seconds, 0.2).tolist()
+    return [(headset.pixels("right", t), headset.pupil("right", t)[:2]) for t in times_s]
+
+
+def largest_slip_deg(watch, views):
+    slips = []
+    for pixels, pupil_px in views:
+        watch.add(Sketch.of(pixels, pupil_px), RADIUS_PX)
+        slips.append(watch.shift_deg)
+    return max(slips)
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    return drawn("wearer=0", 0, 7)
+
+
+@pytest.fixture
+def watch(sweep):
+    watch = EyeWatch((192, 192))
+    largest_slip_deg(watch, sweep)
+    return watch
+
+
+def test_gaze_and_exposure_are_no_slip(watch):
+    darker = [(pixels // 2, pupil_px) for pixels, pupil_px in drawn("task=explore", 7, 8)]
+    assert largest_slip_deg(watch, darker) == 0
+    assert not watch.lost
+
+
+def test_a_slip_is_followed_there_and_back(watch):
+    largest_slip_deg(watch, drawn("slip_mm=1,slip_s=0,slip_deg=0", 7, 5))
+    assert watch.shift_px == pytest.approx((6, 0), abs=0.7)
+    largest_slip_deg(watch, drawn("wearer=0", 12, 5))
+    assert watch.shift_deg == 0
+
+
+def test_it_says_so_when_the_skin_cannot_be_matched(watch, sweep):
+    noise = np.random.default_rng(0).integers(100, 110, (192, 192), np.uint8)
+    assert largest_slip_deg(watch, [(noise, (96, 96))] * 40) == 0
+    assert watch.lost
+    largest_slip_deg(watch, sweep[:10])
+    assert not watch.lost
+
+
+@pytest.mark.parametrize("session", "123")
+def test_real_skin_raises_no_false_alarm_but_shows_a_shift(real_data, session):
+    tracker = EyeTracker()
+    with open_footage(real_data / "nine-point" / session / "eye.avi") as footage:
+        tracked = [(s.pixels, tracker.track(s.pixels)) for s in islice(footage, 0, None, 12)]
+    views = [(pixels, (eye.x, eye.y)) for pixels, eye in tracked if eye.confidence > 0.6]
+    watch = EyeWatch((192, 192))
+    assert largest_slip_deg(watch, views) == 0
+
+    down = np.float32([[1, 0, 0], [0, 1, 12]])
+    moved = [
+        (cv2.warpAffine(pixels, down, (192, 192), borderMode=cv2.BORDER_REPLICATE), (x, y + 12))
+        for pixels, (x, y) in views[:30]
+    ]
+    largest_slip_deg(watch, moved)
+    assert watch.shift_px == pytest.approx((0, 12), abs=1)
