@@ -1,6 +1,5 @@
 """The eye cameras and their trackers, as one source of sightings."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -73,8 +72,9 @@ class Eyes:
         ]
 
     def lost(self) -> tuple[Eye, ...]:
-        now_ns = time.monotonic_ns()
-        return tuple(eye for eye, feed in self.feeds.items() if now_ns > feed.due_ns)
+        """A file that has ended counts only while another goes on."""
+        lost = tuple(eye for eye, feed in self.feeds.items() if feed.lost)
+        return () if lost and all(feed.ended for feed in self._eyes_of) else lost
 
     def sizes(self) -> dict[CameraName, tuple[int, int]]:
         return {eye: feed.size for eye, feed in self.feeds.items() if feed.size}
@@ -85,7 +85,7 @@ class Eyes:
     def close(self) -> None:
         close_feeds(list(self._eyes_of))
 
-    def _wake(self) -> None:
+    def _wake(self, _: Feed) -> None:
         if self._news.empty():
             self._news.put(None)
 

@@ -30,19 +30,19 @@ RATE_FRAMES = 64
 
 
 class Feed:
-    """Keeps the newest `depth` frames, and calls `wake` whenever there is news."""
+    """Keeps the newest `depth` frames, and calls `wake` from its thread whenever there is news."""
 
     def __init__(
         self,
         name: CameraName,
         settings: CameraSettings,
-        wake: Callable[[], None],
+        wake: Callable[["Feed"], None],
         start_ns: int | None = None,
         colour: bool = False,
         depth: int = 1,
     ) -> None:
         self.name, self.settings = name, settings
-        self.size: tuple[int, int] | None = None
+        self.newest: Frame | None = None
         self.period_ns = round(1e9 / (settings.fps or 30))
         self.due_ns = time.monotonic_ns() + FIRST_FRAME_NS  # lost, if no frame has come by then
         self.opened = 0
@@ -55,7 +55,6 @@ class Feed:
         self._file = settings.is_file
         self._live = not self._file and settings.kind != "sim"
         self._waiting: deque[Frame] = deque(maxlen=depth)
-        self._previous: Frame | None = None
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
         self._retries = 0
         self.stopping = threading.Event()
@@ -72,11 +71,19 @@ class Feed:
         return None
 
     @property
+    def size(self) -> tuple[int, int] | None:
+        return self.newest.pixels.shape[1::-1] if self.newest else None
+
+    @property
     def finished(self) -> bool:
         return self.ended and not self._waiting
 
+    @property
+    def lost(self) -> bool:
+        return time.monotonic_ns() > self.due_ns
+
     def status(self) -> dict[str, Any]:
-        lost = time.monotonic_ns() > self.due_ns
+        lost = self.lost
         return {
             "source": without_password(self.settings.source),
             "size": self.size,
@@ -131,26 +138,25 @@ class Feed:
 
     def _repeats(self, frame: Frame) -> bool:
         """Noise makes every real exposure differ, so an exact copy is a frozen camera."""
-        if not self._live or self._previous is None:
+        if not self._live or self.newest is None:
             return False
-        old, new = self._previous.pixels, frame.pixels
+        old, new = self.newest.pixels, frame.pixels
         return old[::64].tobytes() == new[::64].tobytes() and np.array_equal(old, new)
 
     def _accept(self, frame: Frame) -> None:
         times_ns = self._times_ns
-        if times_ns and self._previous:
-            self.dropped += max(frame.sequence - self._previous.sequence - 1, 0)
+        if times_ns and self.newest:
+            self.dropped += max(frame.sequence - self.newest.sequence - 1, 0)
             self.period_ns = max((frame.capture_ns - times_ns[0]) // len(times_ns), 1)
         times_ns.append(frame.capture_ns)
-        self._previous = frame
-        self.size = frame.pixels.shape[1], frame.pixels.shape[0]
+        self.newest = frame
         self.frames += 1
         patience_ns = max(LOST_AFTER_NS, self.period_ns * 9 // 4)
         self.due_ns = NEVER_NS if self._file else frame.arrival_ns + patience_ns
         if len(self._waiting) == self._waiting.maxlen:
             self.dropped += 1
         self._waiting.append(frame)
-        self._wake()
+        self._wake(self)
         if self.error:
             log.info("The %s camera is back.", self.name)
             self.error, self._retries = None, 0
@@ -158,7 +164,7 @@ class Feed:
     def _report_and_pause(self, error: Exception) -> None:
         known, self.due_ns = self.error, 0
         self.error = without_password(describe(error)) or "its stream ended"
-        self._wake()
+        self._wake(self)
         stopped = self.stopping.wait(RETRY_S[min(self._retries, len(RETRY_S) - 1)])
         self._retries += 1
         if self.error != known and not stopped:  # a run that this ends prints it as its error
@@ -170,7 +176,7 @@ class Feed:
             self.ended = True
         else:
             self.failure = error
-        self._wake()
+        self._wake(self)
 
 
 def close_feeds(feeds: list[Feed]) -> None:

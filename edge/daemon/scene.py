@@ -17,15 +17,20 @@ class Scene:
 
     def __init__(self, settings: CameraSettings, link: Link, wake: Callable[[], None]) -> None:
         self.size: tuple[int, int] | None = None
-        self._link, self._view = link, View(settings)
+        self._link, self._view, self._wake = link, View(settings), wake
         self._tried = False
         self.feed = Feed(
-            "scene", settings, wake, link.board.start_ns, colour=True, depth=WAITING_FRAMES
+            "scene",
+            settings,
+            self._announce,
+            link.board.start_ns,
+            colour=True,
+            depth=WAITING_FRAMES,
         )
 
     def frames(self) -> list[Frame]:
         """Cropped and turned as the settings ask. That picture is the one that gaze refers to."""
-        feed, board = self.feed, self._link.board
+        feed = self.feed
         try:
             frames = [self._in_view(frame) for frame in iter(feed.take, None)]
         except ValueError as error:
@@ -33,17 +38,20 @@ class Scene:
         if feed.failure:  # a mistake in the settings, which ends the run
             self._link.fail(feed.failure)
         size = frames[-1].pixels.shape[1::-1] if frames else self.size
-        if size != self.size or (not self._tried and (feed.error or feed.finished)):
+        if size != self.size or (not self._tried and feed.lost):
             self.size, self._tried = size, True
             self._link.send("scene", size)
-        if frames:
-            board.scene_frame = frames[-1].sequence
-        if self._tried:
-            board.scene_due_ns = feed.due_ns
         return frames
 
     def close(self) -> None:
         close_feeds([self.feed])
+
+    def _announce(self, feed: Feed) -> None:
+        """On the camera's thread, so that a slow service does not look like a lost camera."""
+        if feed.newest:
+            self._link.board.scene_frame = feed.newest.sequence
+        self._link.board.scene_due_ns = feed.due_ns
+        self._wake()
 
     def _in_view(self, frame: Frame) -> Frame:
         pixels = self._view.apply(frame.pixels)

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 IDLE_S = 0.1
 LAST_SAMPLES_S = 0.3
-MESSAGES_A_TURN = 32  # a backlog must not starve the scene camera
+MESSAGES_A_TURN = 1000  # more than can come while slow scene frames are handled
 
 Kind = TypeVar("Kind", bound=Service)
 
@@ -145,9 +145,14 @@ class SideLoop:
                 self._commands.on_command(cast(Command, wire.decode(packet)))
             case ("report", report):
                 self.control.take_report(report)
-                if self._unserved:  # only now is the status whole
+                # Sooner, the status would be partial and a calibration refused for want of a scene.
+                if self._unserved and self._scene_is_known():
                     control_socket.serve(self._unserved, self.control.call)
                     self._unserved = None
+
+    def _scene_is_known(self) -> bool:
+        scene = self.control.scene_status
+        return bool(scene["size"] or scene["lost"]) if scene else not self._settings.cameras.scene
 
     def _on_frame(self, camera: CameraName, frame: Frame) -> None:
         for service in self._services:

@@ -11,7 +11,7 @@ from tests.edge.daemon.conftest import wait_for
 @pytest.fixture
 def watch(play, stack):
     player = play("right")
-    feed = Feed("right", CameraSettings(source=player.cameras["right"].url), lambda: None)
+    feed = Feed("right", CameraSettings(source=player.cameras["right"].url), lambda _: None)
     stack.callback(close_feeds, [feed])
     wait_for(lambda: feed.frames > 10)
     return player, feed
