@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from time import perf_counter_ns
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from edge.tracking.trackers import open_tracker
 
 TURN_FRAMES = 100  # detectors take turns, so that a change in clock speed touches all alike
 LEAST_FRAMES = 1000
-Detect = Callable[[np.ndarray], object]
+Detect = Callable[[np.ndarray], Any]
 
 
 def open_peers() -> dict[str, Detect]:

@@ -15,7 +15,8 @@ def python(code):
 def test_every_command_shows_an_example(name):
     context = click.Context(main)
     command = main.get_command(context, name)
-    assert f"  gazed {name}" in command.get_help(click.Context(command, context, name))
+    text = command.get_help(click.Context(command, context, name))
+    assert f"gazed {name}" in text.partition("Example")[2]
 
 
 def test_help_loads_nothing_heavy():

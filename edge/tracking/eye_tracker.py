@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.models.manifest import EYE_MODELS
+from edge.tracking.edge_fit import centre_on_edge
 from edge.tracking.metrics import HIT_PX, REFERENCE_DIAGONAL_PX
 from edge.tracking.tracker import Steps, Tracker
 from edge.tracking.views import close_up, overview
@@ -16,13 +17,17 @@ CELL_PX = 8  # of the classifier's map: per cell a score, the offset to the pupi
 PUPIL_PX = 18  # the major axis, in a close-up that fits
 
 SURELY_CLOSED = 2.0  # the classifier's logit above which the regressor is skipped
-# A pupil is followed without a search only while it is this surely there, and this clear.
-FOLLOWED_ABSENT = -3.0
-FOLLOWED_LOG_ERROR = 0.0
+SURELY_ABSENT = 2.0  # the regressor's logit above which a closer look is no use
+# Expected errors are in close-up pixels, and so relative to the pupil's size.
+REPORTED_ERROR_PX = 2.2  # beyond this, a dark patch among lashes is likelier than a pupil
+FOLLOWED_ERROR_PX = 0.8
+FOLLOWED_ABSENT = -2.5
 FRAMES_BETWEEN_SEARCHES = 30  # bounds how long a look-alike could be followed
 MOST_CLOSE_UPS = 3
-SETTLED_OFFSET_PX = 3.0  # in the close-up; beyond these, a better centred one measures better
+SETTLED_OFFSET_PX = 3.0  # beyond these, a better centred close-up measures better
 SETTLED_LOG_SIZE = 0.15
+# How the logarithm of the expected error falls with the share of the outline that is found.
+SUPPORT_GAIN, USUAL_SUPPORT = 1.5, 0.5
 
 CLOSED = EyeSample(EyeState.CLOSED)
 
@@ -41,7 +46,7 @@ class _Measurement(NamedTuple):
     angle_deg: float
     absent: float  # logits
     covered: float
-    hit_chance: float  # given that this is the pupil
+    error_px: float  # expected, in the close-up
     next_look: _Guess | None  # None if it is too unclear to follow
 
 
@@ -62,18 +67,19 @@ class EyeTracker(Tracker[EyeSample]):
         followed, self._followed = self._followed, None
         if followed and pixels.shape == self._shape:
             self._frames_followed += 1
-            found = yield from self._measure(pixels, followed, passes=2, give_up=0.0)
-            if found.next_look:
+            found = yield from self._measure(pixels, followed, passes=2)
+            if found and found.next_look:
                 return self._report(found, found.absent)
 
         self._shape, self._frames_followed = pixels.shape, 0
         closed, guess = yield from self._search(pixels)
         if closed > SURELY_CLOSED:
             return CLOSED
-        found = yield from self._measure(pixels, guess, MOST_CLOSE_UPS, give_up=4.0)
-        absent = (closed + found.absent) / 2
-        if absent < 0 and found.absent < 2:
-            return self._report(found, absent)
+        found = yield from self._measure(pixels, guess, MOST_CLOSE_UPS)
+        if found:
+            absent = (closed + found.absent) / 2
+            if _sigmoid(-absent) * _chance_within(REPORTED_ERROR_PX, found.error_px) > 0.5:
+                return self._report(found, absent)
         return CLOSED if closed > -2 else EyeSample(EyeState.MEDIUM)
 
     def _search(self, pixels: np.ndarray) -> Steps[tuple[float, _Guess]]:
@@ -93,42 +99,46 @@ class EyeTracker(Tracker[EyeSample]):
         )
 
     def _measure(
-        self, pixels: np.ndarray, guess: _Guess, passes: int, give_up: float
-    ) -> Steps[_Measurement]:
+        self, pixels: np.ndarray, guess: _Guess, passes: int
+    ) -> Steps[_Measurement | None]:
         regressor = self.runners["regressor"]
         x, y, major = guess
         for _ in range(passes):
             look, step_px = _Guess(x, y, major), major / PUPIL_PX
             values = yield regressor, close_up(pixels, x, y, step_px, regressor.input_shape[1])
             right, down, log_size, stretch, shear, log_error, absent, covered = values.tolist()
+            if not absent < SURELY_ABSENT:
+                return None
             x, y, major = x + right * step_px, y + down * step_px, major * _exp(log_size)
             misfit = max(
                 math.hypot(right, down) / SETTLED_OFFSET_PX, abs(log_size) / SETTLED_LOG_SIZE
             )
-            if absent > give_up or misfit < 1:
+            if misfit < 1:
                 break
         if misfit > 0.4:  # otherwise the close-up stays put: resampling anew would add jitter
             look = _Guess(x, y, major)
-        clear = absent < FOLLOWED_ABSENT and log_error < FOLLOWED_LOG_ERROR and misfit < 1
-        tolerance_px = HIT_PX * math.hypot(*pixels.shape[:2]) / REFERENCE_DIAGONAL_PX
-        margin = math.log(tolerance_px / step_px) - log_error
+
+        minor = major * _exp(-math.hypot(stretch, shear))
+        angle_deg = math.degrees(math.atan2(shear, stretch)) / 2 % 180
+        x, y, support = centre_on_edge(pixels, x, y, major, minor, angle_deg)
+        error_px = _exp(log_error - SUPPORT_GAIN * (support - USUAL_SUPPORT))
+        clear = absent < FOLLOWED_ABSENT and error_px < FOLLOWED_ERROR_PX and misfit < 1
         return _Measurement(
-            x,
-            y,
-            major,
-            major * _exp(-math.hypot(stretch, shear)),
-            math.degrees(math.atan2(shear, stretch)) / 2 % 180,
-            absent,
-            covered,
-            _sigmoid(2.5 * margin),  # errors are close to log-logistic around the predicted one
-            look if clear else None,
+            x, y, major, minor, angle_deg, absent, covered, error_px, look if clear else None
         )
 
     def _report(self, found: _Measurement, absent: float) -> EyeSample:
         if self._frames_followed < FRAMES_BETWEEN_SEARCHES and not self.stills:
             self._followed = found.next_look
+        hit_px = HIT_PX * math.hypot(*self._shape[:2]) / REFERENCE_DIAGONAL_PX
+        hit_chance = _chance_within(hit_px, found.error_px * found.major / PUPIL_PX)
         state = EyeState.MEDIUM if found.covered > 0 else EyeState.OPEN
-        return EyeSample(state, *found[:5], _sigmoid(-absent) * found.hit_chance)
+        return EyeSample(state, *found[:5], _sigmoid(-absent) * hit_chance)
+
+
+def _chance_within(distance: float, expected_error: float) -> float:
+    """Errors are close to log-logistic around the expected one."""
+    return 1 / (1 + (expected_error / distance) ** 2.5)
 
 
 def _exp(value: float) -> float:

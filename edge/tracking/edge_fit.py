@@ -1,0 +1,55 @@
+"""Moves a nearly right ellipse onto the pupil's edge, which is steadier than a small network."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+
+RAYS, STEPS = 48, 11
+REACH = 0.3  # of the radius, to each side of the expected edge
+TOLERANCE = 0.25  # of the radius: an edge further off than this belongs to something else
+PRIOR_RAYS = 1.0  # the given ellipse counts for this many perfect rays
+LEAST_CONTRAST = 3.0  # in grey levels: a flat patch supports no ellipse
+
+_ANGLES = np.arange(RAYS) * (2 * np.pi / RAYS)
+_DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
+_OFFSETS = np.linspace(-REACH, REACH, STEPS)
+_SAMPLES = ((1 + _OFFSETS[:, None, None]) * _DIRECTIONS).astype(np.float32)
+_MOMENTS = np.stack([np.ones(STEPS - 2), _OFFSETS[1:-1] / TOLERANCE]).astype(np.float32)
+# A shift moves the edge by the first harmonic; size and shape take up the others.
+_HARMONICS = np.column_stack(
+    [_DIRECTIONS, np.ones(RAYS), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)]
+).astype(np.float32)
+_PRIOR = np.eye(5, dtype=np.float32) * PRIOR_RAYS
+_ZEROS, _ONES = np.zeros(RAYS, np.float32), np.ones(RAYS, np.float32)  # quicker than scalars
+_NO_MAP: Any = None  # the first map holds both coordinates
+
+
+def centre_on_edge(
+    pixels: np.ndarray, x: float, y: float, major: float, minor: float, angle_deg: float
+) -> tuple[float, float, float]:
+    """The centre, and the share of the outline that supports it.
+
+    Rays that meet a glint, a lash or a lid lose their weight; with none left, nothing moves.
+    """
+    cos, sin = math.cos(math.radians(angle_deg)) / 2, math.sin(math.radians(angle_deg)) / 2
+    xx, xy, yx, yy = cos * major, -sin * minor, sin * major, cos * minor
+    places = cv2.transform(_SAMPLES, np.array(((xx, xy, x), (yx, yy, y))))
+    rays = cv2.remap(pixels, places, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    if rays.ndim == 3:
+        rays = cv2.cvtColor(rays, cv2.COLOR_BGR2GRAY)
+
+    # A ray's edge lies at the mean of its rises. Squaring them mutes noise and shading.
+    rises = cv2.subtract(rays[2:], rays[:-2]).astype(np.float32)
+    moments = _MOMENTS.dot(rises * rises)
+    energy = moments[0] + _ONES
+    offsets, contrast = moments[1] / energy, np.sqrt(energy)
+    unusual = contrast / max(np.sort(contrast).item(RAYS // 2), LEAST_CONTRAST) - _ONES
+    trust = np.maximum(_ONES - offsets * offsets - unusual * unusual, _ZEROS)
+    weighted = _HARMONICS.T * (trust * trust)
+    normal = weighted.dot(_HARMONICS) + _PRIOR
+    step = cv2.solve(normal, weighted.dot(offsets)[:, None], None, cv2.DECOMP_CHOLESKY)[1]
+    along, across = step.item(0) * TOLERANCE, step.item(1) * TOLERANCE
+    support = (normal.item(2, 2) - PRIOR_RAYS) / RAYS
+    return x + xx * along + xy * across, y + yx * along + yy * across, support
