@@ -48,12 +48,20 @@ def test_one_half_is_reported_in_the_whole_frame(gazed, tmp_path):
     assert float(rows_of(tmp_path / "out.csv")[0]["x"]) == pytest.approx(302, abs=1)
 
 
-def test_a_truncated_video_keeps_its_rows_and_the_earlier_result(gazed, video, tmp_path):
-    video.write_bytes(video.read_bytes()[: video.stat().st_size * 2 // 3])
+def test_a_damaged_image_loses_neither_rows_nor_the_earlier_result(gazed, tmp_path):
+    labelled_folder(tmp_path / "eyes", 70)
+    (tmp_path / "eyes/66.png").write_bytes(b"cut")
     (out := tmp_path / "out.csv").write_text("earlier")
-    assert "out.partial.csv" in gazed("track", video, "--out", out, fails=True).stderr
+    message = gazed("track", tmp_path / "eyes", "--out", out, fails=True).stderr
+    assert "66.png" in message
+    assert "out.partial.csv" in message
     assert out.read_text() == "earlier"
-    assert len(rows_of(tmp_path / "out.partial.csv")) > 5
+    assert len(rows_of(tmp_path / "out.partial.csv")) > 50
+
+
+def test_a_truncated_video_is_refused(gazed, video, tmp_path):
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 2 // 3])
+    assert "truncated" in gazed("track", video, "--out", tmp_path / "out.csv", fails=True).stderr
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not a video"])
