@@ -72,7 +72,7 @@ def main(frames: int) -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         os.environ["XDG_STATE_HOME"] = scratch
         readings = soak(frames, Path(scratch), stack)
-    # `memory_mb` also shows how far a backlog has ever filled the ring of frames, which is bounded.
+    # `memory_mb` also has library pages that are first read late, and up to 2 MB of shared frames.
     growth = {name: readings[-1][name] - first for name, first in readings[0].items()}
     if growth["heap_mb"] > MAX_GROWTH_MB or growth["descriptors"] > 0 or growth["threads"] > 0:
         raise click.ClickException(f"the daemon grew: {growth}")

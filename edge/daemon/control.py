@@ -114,6 +114,10 @@ class DaemonControl:
             raise ValueError(f"there is no method {method[:40]!r}; use {', '.join(_METHODS)}")
         return validate_call(getattr(self, method))(**arguments)
 
+    @property
+    def recording(self) -> bool:
+        return self._recorder.active
+
     def calibration(self) -> Calibration | None:
         """The one that the fast process applies: the same object until it changes."""
         return self._in_force
@@ -130,7 +134,7 @@ class DaemonControl:
 
     def save_progress(self) -> None:
         """Tells the fast process what the next side process must resume."""
-        self._link.send("resume", self._calibrator.status()["wearer"], self._recorder.active)
+        self._link.send("resume", self._calibrator.status()["wearer"], self.recording)
 
     def _apply(self, calibration: Calibration | None) -> None:
         self._calibration = calibration

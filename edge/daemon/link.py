@@ -20,6 +20,7 @@ from edge.cli import describe
 from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
 
 RING_BYTES = 32 * 2**20  # half a second of two 400×400 eyes; pages that stay unused cost nothing
+SHALLOW_BYTES = 2 * 2**20  # of it, unless every frame is wanted
 SOCKET_BYTES = 2**20
 MAX_MESSAGE_BYTES = 128 * 1024
 
@@ -34,6 +35,7 @@ class Board(ctypes.Structure):
             "heartbeat",
             "wants_left",
             "wants_right",
+            "wants_every_frame",
             "scene_frame",  # -1 before the first
             "scene_due_ns",
             "ring_read",
@@ -93,10 +95,17 @@ class Link:
         self.send("sample", *_fields_of(sample))
 
     def send_frame(self, camera: CameraName, frame: Frame) -> None:
+        """A reader that is behind, and only wants to look now and then, is not sent it."""
         pixels, jpeg = frame.pixels, frame.jpeg or b""
         size = pixels.size + len(jpeg)
         start = self._written
         read = max(self.board.ring_read, self._oldest)
+        if (
+            read != start
+            and start % RING_BYTES > SHALLOW_BYTES
+            and not self.board.wants_every_frame
+        ):
+            return
         if read == start or start % RING_BYTES + size > RING_BYTES:
             start += -start % RING_BYTES  # back to the first pages, which are still in the cache
         if read == self._written:

@@ -85,6 +85,7 @@ class SideLoop:
         board, services = self._link.board, self._services
         board.wants_left = any(service.wants_frames("left") for service in services)
         board.wants_right = any(service.wants_frames("right") for service in services)
+        board.wants_every_frame = self.control.recording
 
     def deliver_notices(self) -> None:
         notices = self.control.notices

@@ -58,6 +58,16 @@ def test_a_reader_that_stalls_costs_messages_and_no_wait():
     assert received == list(range(20_000 - fast.dropped))
 
 
+@pytest.mark.parametrize(("every_frame", "queued", "dropped"), [(False, 3, 0), (True, 32, 8)])
+def test_only_a_recording_may_fill_the_ring(every_frame, queued, dropped):
+    near, far = ends()
+    with near as fast, far as side:
+        side.board.wants_every_frame = every_frame
+        for number in range(40):
+            fast.send_frame("left", Frame(np.zeros((1024, 1024), np.uint8), 1, 2, number))
+        assert (len(list(iter(side.receive, None))), fast.dropped) == (queued, dropped)
+
+
 @given(st.lists(st.one_of(st.none(), st.tuples(st.integers(1, 40), st.binary(max_size=30)))))
 def test_frames_cross_whole_or_are_counted_however_the_reader_lags(steps):
     """None is a read; anything else is a frame of that height, with that JPEG."""
