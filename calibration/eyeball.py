@@ -17,17 +17,17 @@ RIM = 0.97  # sine of the angle past which the ball goes on as a cone, so every 
 
 # Mean and standard deviation. Lengths are in ball radii, angles in radians.
 PRIORS = {
-    "centre_x": (0.0, 0.5),
-    "centre_y": (0.0, 0.5),
+    "centre_x": (0.0, 0.3),
+    "centre_y": (0.0, 0.3),
     "log_scale": (0.0, 0.2),
-    "stretch": (-0.05, 0.1),  # an eye turns sideways about a deeper point than up and down
+    "stretch": (-0.08, 0.07),  # an eye turns sideways about a deeper point than up and down
     "shear": (0.0, 0.05),
-    "perspective": (0.03, 0.05),  # the cornea's refraction undoes most of the camera's
-    "pitch": (0.0, 1.0),
-    "yaw": (0.0, 1.0),
+    "perspective": (0.06, 0.04),  # the cornea's refraction undoes most of the camera's
+    "pitch": (0.0, 0.5),
+    "yaw": (0.0, 0.5),
     "roll": (0.0, 0.1),
     "log_gain": (0.0, 0.1),  # parallax, and error in the scene lens's focal length
-    "log_vertical_gain": (0.0, 0.1),
+    "log_vertical_gain": (0.0, 0.15),
 }
 MEANS, DEVIATIONS = np.array(list(PRIORS.values())).T
 

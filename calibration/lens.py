@@ -60,6 +60,11 @@ class Lens(Stored):
     def _flatten(cls, value: Any) -> Any:
         return np.ravel(value).tolist()  # OpenCV nests them as a row or a column
 
+    @field_validator("cam_type", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> str:
+        return str(value).strip().lower()
+
     @model_validator(mode="after")
     def _check(self) -> "Lens":
         (fx, _, _), (_, fy, _), bottom = self.camera_matrix

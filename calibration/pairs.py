@@ -16,7 +16,7 @@ HOLD_S = 0.3  # a position repeated exactly for this long is a target, however n
 SAME_PLACE_DEG = 1.0
 SWEEP_DEG = 10.0  # a run that wanders further is a sweep
 SWEEP_BLOCK_S, MAX_SWEEP_BLOCKS = 1.0, 30
-KNOTS_PER_BLOCK = 6
+KNOT_S, MAX_KNOTS = 0.15, 300  # more would add time, but no accuracy
 MIN_KNOT_SHARE = 0.2  # the few pupils of a target that is mostly unseen are often false
 MAX_TARGETS = 1000
 
@@ -73,18 +73,18 @@ class Session:
         instants, seen = np.searchsorted(self.time_s, rows.time_s), rows.seen
         kept = [
             group[seen[group]]
-            for group in groups(self._knot[instants])
+            for group in _thinned(groups(self._knot[instants]))
             if seen[group].mean() >= MIN_KNOT_SHARE
         ]
         return Knots(
-            medians(rows.pupil_px, kept),
-            unit(medians(self.rays[instants], kept)),
+            _medians(rows.pupil_px, kept),
+            unit(_medians(self.rays[instants], kept)),
             np.array([self.target[instants[group[0]]] for group in kept], int),
         )
 
     def target_rays(self) -> np.ndarray:
         """One for each knot, whether or not a pupil was seen."""
-        return unit(medians(self.rays, groups(self._knot)))
+        return unit(_medians(self.rays, _thinned(groups(self._knot))))
 
 
 def groups(labels: np.ndarray) -> list[np.ndarray]:
@@ -93,9 +93,13 @@ def groups(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
-def medians(values: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
+def _medians(values: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
     found = [np.median(values[part], axis=0) for part in parts]
     return np.reshape(found, (len(parts), values.shape[1]))
+
+
+def _thinned(knots: list[np.ndarray]) -> list[np.ndarray]:
+    return knots[:: len(knots) // MAX_KNOTS + 1]
 
 
 def _divide(time_s: np.ndarray, rays: np.ndarray, runs: list[np.ndarray]) -> tuple[np.ndarray, ...]:
@@ -107,8 +111,9 @@ def _divide(time_s: np.ndarray, rays: np.ndarray, runs: list[np.ndarray]) -> tup
             elapsed_s = time_s[run] - time_s[run[0]]
             count = int(np.clip(elapsed_s[-1] / SWEEP_BLOCK_S, 1, MAX_SWEEP_BLOCKS) + 0.5)
             progress = np.minimum(elapsed_s / elapsed_s[-1], 1 - 1e-9)
-            moments = (progress * count * KNOTS_PER_BLOCK).astype(int)
-            target[run] = len(places) + moments // KNOTS_PER_BLOCK
+            per_block = int(elapsed_s[-1] / count / KNOT_S) + 1
+            moments = (progress * count * per_block).astype(int)
+            target[run] = len(places) + moments // per_block
             places = np.vstack([places, np.full((count, 3), np.nan)])
         else:
             place, moments = unit(np.median(rays[run], axis=0)), np.zeros(len(run), int)

@@ -115,6 +115,9 @@ def calibrate(
             click.echo(json.dumps(fields | {"accuracy_deg": None}))
         raise ValueError(f"refused, {refusal}") from None
     assert quality is not None
+    if recentre:
+        note = "These figures are of the look itself; score other targets with --validate."
+        quality = quality.model_copy(update={"notes": (note,)})
 
     if out:
         save_calibration(out, calibration)

@@ -50,7 +50,7 @@ class LiveCalibrator(Service):
         self._views, self._apply, self._announce = views, apply, announce
         self._lock = threading.RLock()
         self._wearers = Wearers(settings.folder)
-        self._wearer = self._next_wearer = self._wearers.current(settings.wearer)
+        self._wearer = self._next_wearer = self._wearers.current(settings)
         self._calibration = calibration  # with any slip that has been compensated
         self._slippage = Slippage()
         self._followed_views: Mapping[CameraName, View] | None = None

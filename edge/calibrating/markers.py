@@ -49,6 +49,7 @@ class MarkerFinder:
         parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
         # By default, the paper's edge against a dark wall is taken for the tag's, and hides it.
         parameters.minMarkerDistanceRate = 0.03
+        parameters.errorCorrectionRate = 1.0
         parameters.adaptiveThreshWinSizeMin, parameters.adaptiveThreshWinSizeStep = 7, 16
         self._detector = cv2.aruco.ArucoDetector(_family(), parameters)
         self._corners: np.ndarray | None = None

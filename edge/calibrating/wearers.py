@@ -48,10 +48,12 @@ class Wearers:
         fields = {"format_version": FORMAT_VERSION, "wearer": wearer}
         write_atomically(self._last, json.dumps(fields) + "\n")
 
-    def current(self, named: str | None) -> str:
+    def current(self, settings: CalibrationSettings) -> str:
         """The named wearer, else the last one."""
-        if named is not None:
-            return wearer_name(named)
+        if settings.wearer is not None:
+            return wearer_name(settings.wearer)
+        if settings.file:  # it may be anyone's, so recentring it must not replace the last wearer's
+            return DEFAULT_WEARER
         try:
             return wearer_name(str(json.loads(self._last.read_bytes())["wearer"]))
         except (OSError, ValueError, LookupError, TypeError):
@@ -65,7 +67,7 @@ def starting_calibration(settings: CalibrationSettings) -> Calibration | None:
     if settings.file:
         return load_calibration(settings.file)
     wearers = Wearers(settings.folder)
-    wearer = wearers.current(settings.wearer)
+    wearer = wearers.current(settings)
     try:
         return wearers.load(wearer)
     except (ValueError, OSError) as error:  # a headset must still start, to be calibrated anew

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from calibration.eyeball import fit_eye, residuals_deg
 from calibration.fit import calibrate, recentre, validate
 from calibration.lens import Lens, angles_deg
-from calibration.model import View
+from calibration.model import Calibration, View
 from calibration.refusal import Refused
 from tests.calibration.wearer import FIVE, HZ, LENS, NINE, held, pairs_along, sweep_px, true_eye
 
@@ -55,18 +55,24 @@ def test_a_sweep_is_scored_in_blocks_of_time():
     assert quality.precision_deg < 0.01
 
 
+def test_a_long_sweep_keeps_its_shape():
+    quality = calibrate(right(sweep_px(np.arange(120 * HZ) / HZ)), LENS).quality
+    assert len(quality.targets) == 30
+    assert quality.accuracy_deg < 0.15
+
+
 def test_close_targets_and_second_visits_are_told_apart():
     grid = [(x, y) for y in (320, 360, 400) for x in (600, 640, 680)]
     assert len(calibrate(right(held([*grid, grid[4]])), LENS).quality.targets) == 9
 
 
-def test_quality_counts_losses_and_trims_nothing(calibration):
+def test_quality_counts_losses_and_trims_nothing():
     rows = pairs_along(held([(640, 360)]), noise_px=0)
     rows.confidence[:20] = 0.3
     rows.pupil_px[50] = true_eye().pupils_px(LENS.rays(np.array([[1010.0, 360]])))  # 30 degrees off
-    quality = validate(calibration, {"right": rows})
+    quality = validate(Calibration(eyes={"right": true_eye()}, lens=LENS), {"right": rows})
     assert (quality.samples, quality.data_loss) == (80, pytest.approx(0.2))
-    assert quality.accuracy_deg == pytest.approx(30 / 80, abs=0.1)
+    assert quality.accuracy_deg == pytest.approx(30 / 80, abs=0.01)
     assert quality.precision_deg == pytest.approx(30 * (2 / 79) ** 0.5, rel=0.05)
 
 

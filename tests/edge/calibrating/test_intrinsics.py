@@ -8,13 +8,13 @@ from edge.calibrating.files import load_lens
 from edge.calibrating.marker import checkerboard_image
 from edge.cli import main
 
-SIZE = (640, 480)
+SIZE = (480, 360)
 PLACES = [(x, y) for y in (-0.27, 0, 0.27) for x in (-0.42, 0, 0.42)]
 GRID_PX = np.indices(SIZE[::-1])[::-1].reshape(2, -1).T.astype(float)
 
 
 def lens(kind, coefficients, focal_px):
-    matrix = [[focal_px, 0, 325], [0, focal_px, 235], [0, 0, 1]]
+    matrix = [[focal_px, 0, 244], [0, focal_px, 176], [0, 0, 1]]
     return Lens(camera_matrix=matrix, dist_coefs=coefficients, resolution=SIZE, cam_type=kind)
 
 
@@ -39,13 +39,13 @@ def measure(folder, *options):
 
 @pytest.mark.parametrize(
     "true",
-    [lens("radial", [-0.3, 0.1, 0.004, -0.004], 450), lens("fisheye", [-0.05, 0.01, 0, 0], 420)],
+    [lens("radial", [-0.3, 0.1, 0.004, -0.004], 338), lens("fisheye", [-0.05, 0.01, 0, 0], 315)],
     ids=["radial", "fisheye"],
 )
 def test_a_known_lens_is_recovered(tmp_path, true):
     photograph(tmp_path, true, PLACES)
     assert "Saved" in measure(tmp_path)
-    points_px = np.array([(100, 100), (540, 380), (540, 100), (320, 240.0)])
+    points_px = np.array([(75, 75), (405, 285), (405, 75), (240, 180.0)])
     found, expected = (one.rays(points_px) for one in (load_lens(tmp_path / "lens.json"), true))
     assert angles_deg(found, found[0]) == pytest.approx(angles_deg(expected, expected[0]), rel=0.02)
 
@@ -59,6 +59,6 @@ def test_a_known_lens_is_recovered(tmp_path, true):
     ],
 )
 def test_poor_views_are_refused(tmp_path, places, tilt, message):
-    photograph(tmp_path, lens("radial", [], 420), places, tilt)
+    photograph(tmp_path, lens("radial", [], 315), places, tilt)
     assert message in measure(tmp_path)
     assert not (tmp_path / "lens.json").exists()

@@ -96,6 +96,9 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
     rig.calibrator.select_wearer("Zoe\u0308 ")
     assert rig.calibration == good
 
+    from_file = settings.model_copy(update={"file": settings.folder / "Zoë.json"})
+    assert rehearse(from_file).calibrator.status()["wearer"] == "default"
+
     rig.views["left"] = View(size=(320, 240))
     assert "left camera was 192×192" in rig.calibrator.status()["problem"]
     with pytest.raises(ValueError, match="calibrate again"):
