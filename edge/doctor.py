@@ -102,8 +102,8 @@ def check_backend(settings: Settings) -> Iterator[Finding]:
 
     models = settings.models or (FACE_MODELS if settings.face else EYE_MODELS)
     if not gpu_problem() and not measured_backends(models):
-        remedy = "the first `gazed run` builds and times them, which takes some minutes"
-        yield Finding("back end", "warning", "these models have no engines yet", remedy)
+        remedy = "`gazed run` builds and times them in some minutes, or logs why it cannot"
+        yield Finding("back end", "warning", "these models have no working engines", remedy)
     elif (backend := choose_backend(settings.backend, models)).fallback:
         yield _finding("back end", "warning", backend.description)
     else:

@@ -29,6 +29,12 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
         raise ValueError(f"{config} names no eye camera; add a table [cameras.right]")
     if settings.models and models:
         raise ValueError(f"{config} names models of its own; remove that line, or --models")
+    for written in (settings.recording.folder, settings.calibration.folder):
+        if written and written.is_relative_to(home):
+            raise ValueError(
+                f"the headset's service could not write to {written}; in {config}, "
+                "leave that folder out, or name one under /var/lib/gazed"
+            )
     (folder / "settings").mkdir(parents=True)
     named = [settings.models, settings.face_detector, *dict(settings.calibration).values()]
     named += [Path(camera.target) for camera in settings.cameras.named.values() if camera.is_file]

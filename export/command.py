@@ -76,11 +76,11 @@ def summary(report: Report, engines: dict[str, Any] | None) -> str:
         rows["jitter"] = f"{found.jitter_px:.3f} px, from {found.source_jitter_px:.3f}"
     rows["CPU time"] = f"{found.time_us:,.0f} µs an image, from {found.source_time_us:,.0f}"
     if report.precision != "fp32":
-        rows["layers"] = f"{report.converted_layers} of {report.layers}; the rest stay in FP32"
-    if engines and "not_run" in engines:
-        rows["engines"] = (
-            f"compile with {engines['builder']}; not run or kept: {engines['not_run']}"
+        rows["layers"] = (
+            f"{report.converted_layers} of {report.layers} in {report.precision.upper()}"
         )
+    if engines and "not_run" in engines:
+        rows["engines"] = f"compile with {engines['builder']}, but no GPU here can run them"
     elif engines:
         rows["engines"] = (
             f"verified with {engines['builder']}, {engines['time_us']:,.0f} µs an image"

@@ -14,7 +14,7 @@ from edge.inference.runner import OpenRunner
 from edge.models.manifest import network_path, read_manifest, write_manifest
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import holds_face_models, open_face_tracker, open_tracker
-from export.graphs import last_layers, layers, to_fp16, to_int8
+from export.graphs import last_layers, layers, load_graph, to_fp16, to_int8
 from export.quantize import RecordingRunner, input_ranges
 from export.samples import MIN_IMAGES, Samples
 from export.verify import Comparison, Reference, compare
@@ -45,7 +45,7 @@ class Exporter:
         with closing(self._tracker(source, RecordingRunner)) as tracker:
             self._tuning = Reference(tracker, samples.tuning)
             recorders = cast(dict[str, RecordingRunner], tracker.runners)
-        self._models = {role: onnx.load(network_path(source, role)) for role in recorders}
+        self._models = {role: load_graph(network_path(source, role)) for role in recorders}
         # A network that no image reached can be neither tuned nor verified, so it stays as it is.
         self._inputs = {role: runner.inputs for role, runner in recorders.items() if runner.inputs}
 

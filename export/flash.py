@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shlex
 import tempfile
 from collections.abc import Callable
@@ -42,7 +43,9 @@ class Remote:
     def install(self, bundle: Bundle) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             pack(bundle, archive := Path(scratch) / "bundle.tar")
-            folder = shlex.quote(self._connection.output(UPLOAD, archive, progress="Sending"))
+            folder = self._connection.output(UPLOAD, archive, progress="Sending")
+        if not re.fullmatch(r"/var/tmp/gazed\.\w+", folder):
+            raise OSError(f"its shell printed {folder!r}; make it silent for ssh commands")
         installer = self._installer(f"{folder}/install.py", "install")
         self._connection.show(f"trap '' HUP; trap 'rm -rf {folder}' EXIT; {installer}")
 

@@ -5,6 +5,7 @@ overflow FP16, and a coordinate needs more bits than it has.
 """
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,15 @@ LAYERS = {"Conv", "Gemm"}
 # These follow their inputs into FP16, so that a run of layers needs no casts inside it.
 FOLLOWERS = {"Add", "Concat", "Elu", "Flatten", "Identity", "LeakyRelu", "MaxPool", "Relu"}
 INT8_MAX = 127
+OPSETS = range(13, 21)  # per-channel scales need 13, and TensorRT 10 reads up to 20
+
+
+def load_graph(path: Path) -> ModelProto:
+    model = onnx.load(path)
+    opset = next((each.version for each in model.opset_import if not each.domain), 0)
+    if opset not in OPSETS:
+        raise ValueError(f"{path} has ONNX opset {opset}; save it with opset 17")
+    return model
 
 
 def layers(model: ModelProto) -> dict[str, NodeProto]:

@@ -105,7 +105,9 @@ def _follow_graph_types(trt: Any, model: Path, network: Any, config: Any) -> Non
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
         for layer in map(network.get_layer, range(network.num_layers)):
             inputs = [layer.get_input(i) for i in range(layer.num_inputs)]
-            types = {tensor.dtype for tensor in [*inputs, layer.get_output(0)] if tensor is not None}
+            types = {
+                tensor.dtype for tensor in [*inputs, layer.get_output(0)] if tensor is not None
+            }
             if inputs and types == {trt.float32}:
                 layer.precision = trt.float32
                 layer.set_output_type(0, trt.float32)

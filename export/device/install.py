@@ -85,6 +85,12 @@ def run(*command: object, show: bool = False, **options: Any) -> None:
         raise RuntimeError(words or f"{command[0]} ended with status {process.returncode}")
 
 
+def copy_folder(source: Path, copy: Path) -> None:
+    """Drops the modes that the sender's umask gave, which could lock the service out."""
+    copy.mkdir(parents=True, exist_ok=True)
+    run("cp", "-rT", "--no-preserve=mode", source, copy)
+
+
 class Headset:
     """Releases lie side by side; the link `current` names the one in use.
 
@@ -161,8 +167,8 @@ class Headset:
         packages = next(release.glob("venv/lib/python*/site-packages"))
         for models in bundle.glob("models/*"):
             shutil.rmtree(packages / "edge/models" / models.name, ignore_errors=True)
-            shutil.copytree(models, packages / "edge/models" / models.name)
-        shutil.copytree(bundle / "system", release / "system")
+            copy_folder(models, packages / "edge/models" / models.name)
+        copy_folder(bundle / "system", release / "system")
         shutil.copy(bundle / "install.py", release)
         os.sync()
         shutil.copy(bundle / CHECKSUMS, release)  # marks the release as complete
@@ -197,7 +203,7 @@ class Headset:
             return
         try:
             if offered.exists():
-                shutil.copytree(offered, folder, dirs_exist_ok=True)
+                copy_folder(offered, folder)
             else:
                 python = release / "venv/bin/python"
                 run(python, "-m", "edge", "cameras", "--out", self.settings, cwd="/", show=True)

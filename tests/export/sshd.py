@@ -43,7 +43,8 @@ class Server:
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         log = folder / "log"
-        self._process = subprocess.Popen([SSHD, "-D", "-f", folder / "sshd_config", "-E", log])
+        command = [SSHD, "-D", "-f", folder / "sshd_config", "-E", log]
+        self._process = subprocess.Popen(command, umask=0o077)
         wait_for(lambda: log.exists() and "listening" in log.read_text())
 
     def arguments(self, port=None, known_key="host"):

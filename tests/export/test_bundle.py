@@ -59,6 +59,12 @@ def test_files_that_settings_name_travel(tmp_path):
     assert files == ["gazed.toml", "scene.json"]
 
 
+def test_a_folder_that_the_service_could_not_write(tmp_path):
+    (tmp_path / "a.toml").write_text(SETTINGS + '[recording]\nfolder = "recordings"\n')
+    with pytest.raises(ValueError, match="under /var/lib/gazed"):
+        add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
+
+
 def test_bad_settings_are_refused_before_any_download(gazed, tmp_path):
     (tmp_path / "a.toml").write_text("[camera.right]\n")
     result = gazed("bundle", "--config", tmp_path / "a.toml", "--out", tmp_path / "b", fails=True)

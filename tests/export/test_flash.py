@@ -73,6 +73,8 @@ def test_a_fresh_installation(first):
     assert f"{first.release} is installed and healthy" in first.said
     assert "back end: " in first.said
     assert (first.prefix / "etc/gazed/gazed.toml").read_text() == SETTINGS
+    shared = [first.prefix / "etc/gazed", *first.prefix.glob("opt/*/releases/*/**/models/eye/*")]
+    assert all(path.stat().st_mode & 0o004 for path in shared), "the service must read these"
     command = first.prefix / "opt/gazed/current/venv/bin/gazed"
     assert "version" in subprocess.check_output([command, "--version"], text=True)
 
