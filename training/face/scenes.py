@@ -96,7 +96,7 @@ def _face(portrait: Portrait | None, eyes: list[Label], rng: np.random.Generator
     for chance, change in (
         (0.85, surroundings.reshape),
         (0.9, surroundings.light_up),
-        (0.35, surroundings.add_spectacles),
+        (0.45, surroundings.add_spectacles),
         (0.12, surroundings.add_hair),
         (0.25, surroundings.add_room),
         (0.04, surroundings.hide_eye),

@@ -47,7 +47,7 @@ def light_up(strip: Strip, rng: np.random.Generator) -> None:
 
 
 def add_spectacles(strip: Strip, rng: np.random.Generator) -> None:
-    half_width, half_height = rng.uniform(32, 44), rng.uniform(15, 33)
+    half_width, half_height = rng.uniform(29, 44), rng.uniform(15, 33)
     shift = np.array([rng.normal(0, 4), min(rng.normal(6, 6), half_height - 1)])
     angles, squareness = np.linspace(0, 2 * np.pi, 33), rng.uniform(0.4, 1)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
@@ -68,13 +68,19 @@ def add_spectacles(strip: Strip, rng: np.random.Generator) -> None:
         )
         strength = rng.uniform(0.3, 1) ** 2 * min(1.5, 7 / size)
         strip.light += paint.blur(np.asarray(glare), rng.uniform(0.5, 2)) * mask * strength
+    if rng.random() < 0.6:  # ceiling lamps and windows, as clusters of short streaks
+        dashes = rng.normal(0, (13, 7), (rng.integers(3, 14), 1, 2)) + rng.normal((0, -6), 7)
+        dashes = dashes + rng.normal(0, (3, 1.5), (len(dashes), 2, 2))
+        lines = np.concatenate([eye + dashes + rng.normal(0, 4, 2) for eye in EYES_PX])
+        streaks = paint.blur(paint.strokes(SHAPE, lines, rng.uniform(1, 3.5)), rng.uniform(0.5, 2))
+        strip.light += streaks * mask * tone * rng.uniform(0.3, 1.6)
 
     width = rng.uniform(0.9, 2.4) ** 2
     frame = paint.strokes(SHAPE, rims, width) + paint.strokes(SHAPE, np.array(ends), width)
     frame = np.minimum(frame, 1)
     strip.light *= 1 - rng.uniform(0, 0.4) * np.roll(paint.blur(frame, 1.5), rng.integers(12), 0)
-    metal = tone * rng.uniform(0.3, 1.4) * np.exp(0.5 * paint.smooth_noise(rng, SHAPE, 14))
-    blend(strip.light, metal if rng.random() < 0.4 else tone * rng.uniform(0.05, 0.5), frame)
+    metal = tone * rng.uniform(0.3, 1.6) * np.exp(0.6 * paint.smooth_noise(rng, SHAPE, 14))
+    blend(strip.light, metal if rng.random() < 0.55 else tone * rng.uniform(0.05, 0.5), frame)
 
 
 def add_hair(strip: Strip, rng: np.random.Generator) -> None:
