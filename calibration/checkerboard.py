@@ -15,6 +15,7 @@ MIN_SPAN = 0.6  # of the image's width and height, that the corners must cover b
 MAX_ERROR = 1.5e-3  # root mean square, as a share of the image's width
 MAX_FOCAL_DOUBT = 0.02  # standard deviation over value
 MIN_TILT_DEG = 10.0  # between two views; parallel views fit any focal length
+MIN_DEPTH_SHARE = 0.04  # by which a tilted board's far edge is further than its near one
 
 
 def find_corners(grey: np.ndarray, board: Size) -> np.ndarray | None:
@@ -40,16 +41,18 @@ def fit_lens(views: Sequence[np.ndarray], board: Size, size: Size) -> tuple[Lens
     if (np.ptp(np.concatenate(views), axis=0) < np.multiply(size, MIN_SPAN)).any():
         raise ValueError("the board stayed in one part of the image; take it to every corner")
     flat = np.array([(x, y, 0) for y in range(board[1]) for x in range(board[0])], np.float32)
-    error_px, matrix, coefficients, turns, _, doubts, *_ = cv2.calibrateCameraExtended(
+    error_px, matrix, coefficients, turns, places, doubts, *_ = cv2.calibrateCameraExtended(
         [flat] * len(views),
         [view.astype(np.float32) for view in views],
         size,
         np.eye(3),
         np.zeros(5),
     )
-    normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
+    rotations = np.array([cv2.Rodrigues(turn)[0] for turn in turns])
+    normals, depths = rotations[:, :, 2], rotations[:, 2] @ flat.T + np.array(places)[:, 2]
+    foreshortened = np.ptp(depths, axis=1) > MIN_DEPTH_SHARE * depths.mean(axis=1)
     parallel = abs(normals @ normals.T).min() > np.cos(np.radians(MIN_TILT_DEG))
-    if parallel or not doubts.flat[0] < MAX_FOCAL_DOUBT * matrix[0, 0]:
+    if parallel or foreshortened.sum() < 2 or not doubts.flat[0] < MAX_FOCAL_DOUBT * matrix[0, 0]:
         raise ValueError("the views leave the focal length open; tilt the board in several ways")
     fits = [(error_px, matrix, coefficients, "radial")]
     with suppress(cv2.error):  # the fisheye solver gives up on lenses that are far from its model
