@@ -13,7 +13,7 @@ from edge.cameras.frame import Frame
 from edge.console.advice import Look, advise, look_at
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
-WATCHED_S = 2.0  # frames are wanted for this long after a page last asked
+WATCHED_S = 10.0  # frames are wanted for this long after a page asks; a slow link asks rarely
 STALE_S = 1.0
 REFRESH_S = 0.04  # pages that ask within this time share one view
 LOOKS = 30

@@ -32,7 +32,7 @@ def test_frames_are_wanted_only_while_a_page_asks(clock):
     assert not view.watched
     view.view()
     assert view.watched
-    clock.now_s += 3
+    clock.now_s += 11
     assert not view.watched
 
 

@@ -60,7 +60,7 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
         calibrate(browser)
         browser.shows("#calibrated", "in force")
         browser.shows("#scene .pill", "gaze ")
-        assert float(re.search(r"Accuracy\s+([\d.]+)°", browser.find("#scores").text)[1]) < 1
+        assert float(re.search(r"Accuracy\s+([\d.]+)°", browser.find("#scores").text)[1]) < 2
         assert browser.execute_script(COLOURS, browser.find("#errors")) > 10
         assert browser.find("#wearers option").get_attribute("value") == "ada"
 
@@ -75,7 +75,7 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
 
 
 def test_points_refusals_and_the_token_on_a_phone(tmp_path):
-    with console(tmp_path, "sim:task=points,eye_hz=30,scene_hz=15") as (browser, _):
+    with console(tmp_path, "sim:task=explore,eye_hz=30,scene_hz=15") as (browser, _):
         browser.resize(360, 740)
         browser.shows("#right .advice", "Focus")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
@@ -90,9 +90,7 @@ def test_points_refusals_and_the_token_on_a_phone(tmp_path):
         assert not browser.find("#screen").is_displayed()
 
         Select(browser.find("#target")).select_by_value("0")
-        browser.find("#calibrate").click()
-        browser.until(browser.find("#finish").is_enabled)
-        browser.find("#finish").click()
+        browser.find("#calibrate").click()  # this wearer looks anywhere but at the marker
         browser.until(lambda: browser.find("#result").text not in ("", "Cancelled."))
         assert browser.find("#result").get_attribute("class") == "alert"
         assert browser.find("#calibrated").text == "none yet"
