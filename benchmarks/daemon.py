@@ -27,7 +27,7 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks import daemon_rig as rig
-from benchmarks.daemon_load import LSL_ON_LOOPBACK
+from benchmarks.daemon_load import LOADS, LSL_ON_LOOPBACK
 from benchmarks.table import format_table
 from calibration.lens import Lens
 from edge.calibrating.files import save_calibration
@@ -167,6 +167,10 @@ def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: flo
             figures = stage.play(seconds)
             status = daemon.ask("status")
             figures |= daemon.usage()
+        if status["side_restarts"] or (load and len(done) != len(LOADS[load])):
+            raise click.ClickException(
+                f"{case}: the load fell short ({done}); use a quiet machine\n{daemon.log}"
+            )
         if load == "everything" and not status["recording"]["active"]:
             raise click.ClickException(f"the recording stopped: {status['recording']['error']}")
         stall_ms, stopped_s = stage.stall(), time.monotonic()

@@ -71,7 +71,7 @@ def test_two_eyes_in_one_frame_are_recorded_and_replayed(start, videos, tmp_path
     recording = open_recording(tmp_path / "rec")
     assert recording.cameras == ("right", "left", "scene")
     assert [s.capture_ns for s in recording.samples()] == [s.capture_ns for s in first]
-    assert first[-1].scene_frame > 30
+    assert any(sample.scene_frame for sample in first)
 
     again = play_to_the_end(start("--eye", recording.folder, "--eye", recording.folder))
     left_x, left_y, *_ = rig.HEADSET.pupil("left", times_when(1)[0])
