@@ -61,7 +61,7 @@ class Link:
         """The fast process's end, and the socket for the other."""
         near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-        memory_fd = os.memfd_create("gazed")
+        memory_fd = ctypes.CDLL(None).memfd_create(b"gazed", 0)  # conda's `os` lacks it
         os.ftruncate(memory_fd, mmap.PAGESIZE + RING_BYTES)
         return cls(near, memory_fd), far
 

@@ -8,12 +8,13 @@ import signal
 import struct
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import cv2
 
 SWITCH_INTERVAL_S = 0.0005  # Python's default lets one thread keep the lock for a whole frame
 TURN_NS = 600_000  # under the kernel's default on any number of cores
-SIDE_NICENESS = 5  # much more, and other programs would starve a recording
+SIDE_NICENESS = 2  # much more, and other programs would starve a recording
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _PR_SET_PDEATHSIG = 1
 
@@ -42,6 +43,14 @@ def lower_priority() -> None:
         with suppress(OSError):  # it has just ended
             os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+
+def is_working(pid: int) -> bool:
+    """Whether any of its threads is running, or waiting for a core or a disk."""
+    with suppress(OSError):  # a thread has just ended
+        stats = (path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+        return any(stat.rpartition(b")")[2].split()[0] in b"RD" for stat in stats)
+    return True
 
 
 def end_with_parent() -> None:

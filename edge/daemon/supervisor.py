@@ -18,6 +18,7 @@ from edge.cameras.frame import Frame
 from edge.daemon.briefing import Briefing
 from edge.daemon.feed import FIRST_FRAME_NS, NEVER_NS
 from edge.daemon.link import Link
+from edge.daemon.process import is_working
 from firmware_bridge import wire
 from firmware_bridge.commands import Command, Reply
 from firmware_bridge.sample import CameraName, Eye, GazeSample
@@ -26,8 +27,9 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.1
 # Counted in ticks, so that a pause of the whole machine is not taken for a stall.
-STALL_TICKS = 40
-START_TICKS = 600
+GRACE_TICKS = 20
+STALL_TICKS = 20
+WORKING_TICKS = 600  # one that is only slow gets far longer, and so does one that starts
 RESTART_S = (0.1, 0.5, 2.0, 5.0)
 STEADY_S = 10.0
 PROMPT_END_S = 0.6
@@ -147,15 +149,19 @@ class SideProcess:
         return fate or f"ended with status {status}"
 
     def _watch(self, process: subprocess.Popen[bytes]) -> str | None:
-        heartbeat, ticks_left = self._board.heartbeat, START_TICKS
+        heartbeat, silent_ticks, idle_ticks = self._board.heartbeat, 0, -WORKING_TICKS
         while process.poll() is None and time.monotonic() < self._end_by_s:
             wait_s = TICK_S / 10 if self._closing.is_set() else TICK_S
             if select.select([self._link.channel], [], [], wait_s)[0]:
                 self._read_messages()
             elif self._board.heartbeat != heartbeat:
-                heartbeat, ticks_left = self._board.heartbeat, STALL_TICKS
-            elif (ticks_left := ticks_left - 1) <= 0 and not self._closing.is_set():
-                return "stalled"
+                heartbeat, silent_ticks, idle_ticks = self._board.heartbeat, 0, 0
+            elif not self._closing.is_set():
+                silent_ticks += 1
+                if silent_ticks > GRACE_TICKS:  # looking costs the frame loop some time
+                    idle_ticks = min(idle_ticks, 0) if is_working(process.pid) else idle_ticks + 1
+                if idle_ticks > STALL_TICKS or silent_ticks > WORKING_TICKS:
+                    return "stalled"
         if process.returncode is None and self._briefing.recording:
             log.warning("The recording could not be finished in time, and may lack its end.")
         return None
