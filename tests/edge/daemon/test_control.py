@@ -7,8 +7,10 @@ import stat
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from edge.daemon.control_socket import MAX_REQUEST_BYTES, find_socket
+from edge.daemon.remote import control
 from edge.recording.reader import open_recording
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge import NoGaze, wire
@@ -33,6 +35,10 @@ def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, gazed, tm
 
     daemon.stream.until(on_target)
     assert "wearer ada, in use, accuracy" in gazed("control", "status").stdout
+    assert "Accuracy" in gazed("control", "validate").stdout
+    # The virtual wearer sometimes glances away, and that look is rightly refused.
+    wait_for(lambda: CliRunner().invoke(control, ["recentre"]).exit_code == 0, "a recentring")
+    daemon.stream.until(on_target)
     daemon.ask("select_wearer", wearer="bob")
     daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
     daemon.ask("select_wearer", wearer="ada")
