@@ -19,11 +19,11 @@ COLOURS = """
 
 
 @contextmanager
-def console(tmp_path, source):
+def console(tmp_path, source, sweep_s=6):
     settings = tmp_path / "gazed.toml"
     settings.write_text(
         f'[console]\nport = 0\ntoken = "{TOKEN}"\n[recording]\nfolder = "recordings"\n'
-        "[calibration]\nsweep_s = 6\n"
+        f"[calibration]\nsweep_s = {sweep_s}\n"
     )
     cameras = ["--eye", source, "--eye", source, "--scene", source]
     command = [*GAZED, "run", "--config", settings, *cameras]
@@ -75,7 +75,7 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
 
 
 def test_points_refusals_and_the_token_on_a_phone(tmp_path):
-    with console(tmp_path, "sim:task=explore,eye_hz=30,scene_hz=15") as (browser, _):
+    with console(tmp_path, "sim:task=points,eye_hz=30,scene_hz=15", sweep_s=3) as (browser, _):
         browser.resize(360, 740)
         browser.shows("#right .advice", "Focus")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
@@ -90,7 +90,7 @@ def test_points_refusals_and_the_token_on_a_phone(tmp_path):
         assert not browser.find("#screen").is_displayed()
 
         Select(browser.find("#target")).select_by_value("0")
-        browser.find("#calibrate").click()  # this wearer looks anywhere but at the marker
+        browser.find("#calibrate").click()  # too short a sweep to reach five of the points
         browser.until(lambda: browser.find("#result").text not in ("", "Cancelled."))
         assert browser.find("#result").get_attribute("class") == "alert"
         assert browser.find("#calibrated").text == "none yet"
