@@ -63,7 +63,7 @@ def collect(
 
     with ExitStack() as stack:
         for held in {folder, *(camera.device for camera in cameras.values() if camera.device)}:
-            stack.enter_context(claim(held))
+            stack.enter_context(claim(str(held.resolve())))
         dataset, capture, eyes = Dataset(folder), None, None
         if cameras:
             tracker = stack.enter_context(closing(open_tracker(settings.models, stills=True)))
