@@ -23,6 +23,8 @@ export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_CPU=cortex-a76 HOME=$scratch
 mkdir "$scratch/etc" "$scratch/bundle"
 echo '# R36 (release), REVISION: 4.3' >"$scratch/etc/nv_tegra_release"
 mount -t overlay overlay -o "lowerdir=$scratch/etc:/etc" /etc
+# The host's CUDA cannot compile pycuda for aarch64.
+[ ! -d /usr/local/cuda ] || mount -t tmpfs none /usr/local/cuda
 
 tar -xf "$bundle" -C "$scratch/bundle"
 "$python" -I "$scratch/bundle/install.py" install --prefix "$scratch/headset"
