@@ -64,7 +64,7 @@ def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192
         light *= np.exp(
             paint.smooth_noise(rng, shape, 2 ** rng.uniform(0, 7)) * rng.random() ** 2 / 2
         )
-    for _ in range(max(0, rng.integers(-4, 14))):
+    for _ in range(int(rng.integers(-4, 14))):
         centre, size = rng.random(2) * (width, height), width * rng.uniform(0.15, 0.8) ** 2
         thing = paint.blur(paint.stray_shape(rng, shape, centre, size), rng.uniform(0, 3))
         paint.blend(light, rng.random(), thing)
