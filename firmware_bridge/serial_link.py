@@ -63,6 +63,7 @@ class SerialSender:
         self._decoder = wire.StreamDecoder()
         self._replies: deque[bytes] = deque(maxlen=16)
         self._unsent = wire.DELIMITER  # ends whatever the receiver heard before
+        self._queued = 0  # at most this many bytes are still in the driver
         self._last_sent_s = time.monotonic()
         self._closing = threading.Event()
         self._reopener: threading.Thread | None = None
@@ -110,10 +111,12 @@ class SerialSender:
         if (port := self._port) is None:
             return False
         try:
+            # Linux counts any write under way to a ttyACM as a full buffer, often 1280 bytes.
+            self._queued = min(self._queued, port.out_waiting)
             if self._unsent:
-                self._unsent = _write_some(port, self._unsent)
-            if not self._unsent and port.out_waiting <= MAX_QUEUED_BYTES:
-                rest = _write_some(port, framed)
+                self._unsent = self._write_some(port, self._unsent)
+            if not self._unsent and self._queued <= MAX_QUEUED_BYTES:
+                rest = self._write_some(port, framed)
                 if len(rest) < len(framed):
                     self._unsent, self._last_sent_s = rest, time.monotonic()
                     return True
@@ -127,6 +130,15 @@ class SerialSender:
             self._unsent, self._last_sent_s = wire.DELIMITER, time.monotonic()
         return False
 
+    def _write_some(self, port: serial.Serial, data: bytes) -> bytes:
+        """Returns what did not fit."""
+        try:
+            written = os.write(port.fileno(), data)
+        except BlockingIOError:
+            return data
+        self._queued += written
+        return data[written:]
+
     def _reopen(self, lost: serial.Serial) -> None:
         """On a thread, because closing and opening a USB port can take long."""
         _close_promptly(lost)
@@ -134,14 +146,6 @@ class SerialSender:
             with suppress(OSError):
                 self._port = open_port(self._device, self._baud)
                 return
-
-
-def _write_some(port: serial.Serial, data: bytes) -> bytes:
-    """Returns what did not fit."""
-    try:
-        return data[os.write(port.fileno(), data) :]
-    except BlockingIOError:
-        return data
 
 
 def _discard_output(port: serial.Serial) -> None:

@@ -90,12 +90,14 @@ def test_a_long_stall_discards_the_backlog(pty, sender, monkeypatch):
     assert len(messages) < 90  # a pty's far end keeps 4 kB that no flush reaches
 
 
-def test_no_backlog_builds_up_in_a_uart(pty, sender, monkeypatch):
-    monkeypatch.setattr(serial.Serial, "out_waiting", 1000)  # a pty always says 0
-    sender.send(wire.encode(sample(1)))
+def test_a_busy_driver_is_given_a_few_samples_but_no_backlog(pty, sender, monkeypatch):
+    monkeypatch.setattr(serial_link, "STALE_S", 60)
+    monkeypatch.setattr(serial.Serial, "out_waiting", 1280)  # as a ttyACM says; a pty says 0
+    for sequence in range(10):
+        sender.send(wire.encode(sample(sequence)))
     monkeypatch.setattr(serial.Serial, "out_waiting", 55)
-    sender.send(wire.encode(sample(2)))
-    assert (drain(pty[0]), sender.dropped) == ([sample(2)], 1)
+    sender.send(wire.encode(sample(10)))
+    assert (drain(pty[0]), sender.dropped) == ([*map(sample, (0, 1, 2, 10))], 7)
 
 
 def test_a_vanished_port_is_reopened(tmp_path):
