@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import simplejpeg
-from PIL import Image, ImageOps
 
 MAX_PIXELS = 64_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
 _PADDING = re.compile(r": [1-8] extraneous bytes before marker")
 
-# Our own limit is lower, and is an error.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Pillow's. Our own limit is lower, and is an error.
+warnings.filterwarnings("ignore", r"Image size .* could be decompression bomb")
 
 
 def check_size(width: int, height: int, what: object) -> None:
@@ -41,6 +40,8 @@ def read_grey(path: Path) -> np.ndarray:
 
 def read_image(path: Path, colour: bool) -> np.ndarray:
     """Upright as a viewer shows it. Alpha is ignored, and deeper pixels are scaled to 8 bits."""
+    from PIL import Image, ImageOps  # a daemon that reads no image file is spared its memory
+
     with open(path, "rb") as file:
         try:
             image: Image.Image = Image.open(file, formats=_FORMATS)
