@@ -1,9 +1,12 @@
 """The contract of every source of frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
+Start = Callable[[], int]  # when time 0 of several files plays; 0 until that is decided
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,26 +2,33 @@
 
 import time
 
-from edge.cameras.frame import CorruptFrame, Frame
+from edge.cameras.frame import CorruptFrame, Frame, Start
 from edge.cameras.shots import Footage, Shot
 
 STILLS_FPS = 30.0
 MAX_LAG_NS = 100_000_000
+START_POLL_S = 0.002
 
 
 class Playback:
     """A reader that falls behind loses frames, as it would with a camera.
 
-    `fps` replaces the file's own times. `start_ns` is when time 0 plays, by default the first read.
+    `fps` replaces the file's own times. Without a `start`, it begins at the first read.
     """
 
-    def __init__(self, footage: Footage, fps: float | None, start_ns: int | None) -> None:
+    def __init__(self, footage: Footage, fps: float | None, start: Start | None) -> None:
         self._footage = footage
         self._fps = fps or (STILLS_FPS if footage.stills else None)
-        self._start_ns = start_ns
+        self._start = start
+        self._start_ns: int | None = None
         self._next: Shot | None = None
 
     def read(self, timeout_s: float) -> Frame | None:
+        if self._start and self._start_ns is None:
+            if not self._start():
+                time.sleep(min(timeout_s, START_POLL_S))
+                return None
+            self._start_ns = self._start()
         deadline_ns = time.monotonic_ns() + timeout_s * 1e9
         while True:
             shot = self._next or next(self._footage.shots, None)

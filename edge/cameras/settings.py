@@ -19,7 +19,7 @@ _CANNOT_SET = {
     "openiris": _RAW + _LIGHT + _SIZE,
     "http": _RAW + _LIGHT + _SIZE,
 }
-_NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None}
+NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None}
 
 
 class CameraSettings(BaseModel):
@@ -91,7 +91,7 @@ class CameraSettings(BaseModel):
     @property
     def capture(self) -> "CameraSettings":
         """Equal for two eyes that share one camera."""
-        return self.model_copy(update=_NO_VIEW)
+        return self.model_copy(update=NO_VIEW)
 
     def _split_source(self) -> tuple[str, str]:
         source = self.source

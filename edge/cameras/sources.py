@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edge.cameras.frame import Camera
+from edge.cameras.frame import Camera, Start
 from edge.cameras.settings import CameraSettings
 from firmware_bridge.sample import CameraName
 
@@ -11,12 +11,12 @@ def open_camera(
     settings: CameraSettings,
     colour: bool = False,
     name: CameraName | None = None,
-    start_ns: int | None = None,
+    start: Start | None = None,
 ) -> Camera:
     """Frames come as the source delivers them; `View` crops and turns them.
 
     `name` picks a camera of the virtual headset or of a recording. Files that are given the same
-    `start_ns` play in step. Settings that the source cannot meet raise ValueError.
+    `start` play in step. Settings that the source cannot meet raise ValueError.
     """
     name = name or ("scene" if colour else None)
     match settings.kind:
@@ -49,4 +49,4 @@ def open_camera(
             from edge.cameras.playback import Playback
 
             footage = open_footage(Path(settings.target), colour, name)
-            return Playback(footage, settings.fps, start_ns)
+            return Playback(footage, settings.fps, start)

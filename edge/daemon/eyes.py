@@ -1,11 +1,12 @@
 """The eye cameras and their trackers, as one source of sightings."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from edge.cameras.frame import Frame
+from edge.cameras.frame import Frame, Start
 from edge.cameras.settings import CameraSettings
 from edge.cameras.view import View
 from edge.daemon.feed import Feed, close_feeds
@@ -15,13 +16,18 @@ from edge.daemon.settings import Settings
 from edge.tracking.tracker import Tracker, track_together
 from firmware_bridge.sample import CameraName, Eye
 
+# A file's frames come in a burst after any hiccup of the machine, and are worth catching up with.
+FILE_FRAMES = 20
+PARTNER_FILE_NS = 50_000_000  # how long one file waits for the other
+SAME_INSTANT_NS = 2_000_000
+
 
 class Eyes:
     def __init__(
         self,
         settings: Settings,
         trackers: Mapping[Eye, Tracker],
-        start_ns: int | None,
+        start: Start | None,
         wait_for_cameras: bool,
     ) -> None:
         """Unless `wait_for_cameras`, it is an error if no camera opens at its first try."""
@@ -34,9 +40,15 @@ class Eyes:
         self._news: SimpleQueue[None] = SimpleQueue()
         self._eyes_of: dict[Feed, list[Eye]] = {}
         for eye, camera in cameras.items():
-            feed = self._feed_to_share(camera) or Feed(eye, camera, self._wake, start_ns)
+            depth = FILE_FRAMES if camera.is_file else 1
+            feed = self._feed_to_share(camera) or Feed(eye, camera, self._wake, start, depth=depth)
             self.feeds[eye] = feed
             self._eyes_of.setdefault(feed, []).append(eye)
+        self._files = [feed for feed in self._eyes_of if feed.settings.is_file]
+
+    @property
+    def files_are_open(self) -> bool:
+        return all(feed.opened or not feed.thread.is_alive() for feed in self._files)
 
     @property
     def finished(self) -> bool:
@@ -44,13 +56,13 @@ class Eyes:
 
     def newest_frames(self, timeout_s: float) -> list[tuple[Eye, Frame]]:
         with suppress(Empty):
-            self._news.get(timeout=timeout_s)
+            self._news.get(block=not self._feeds_in_turn(), timeout=timeout_s)
         self._raise_failures()
         return [
             (eye, frame)
-            for feed, eyes in self._eyes_of.items()
+            for feed in self._feeds_in_turn()
             if (frame := feed.take())
-            for eye in eyes
+            for eye in self._eyes_of[feed]
         ]
 
     def track(self, frames: list[tuple[Eye, Frame]]) -> list[Sighting]:
@@ -88,6 +100,19 @@ class Eyes:
     def _wake(self, _: Feed) -> None:
         if self._news.empty():
             self._news.put(None)
+
+    def _feeds_in_turn(self) -> list[Feed]:
+        """Those with a frame. Two files go in order of time, whichever thread ran first."""
+        ready = [feed for feed in self._eyes_of if feed.has_frame]
+        if not ready or len(self._files) < 2:
+            return ready
+        next_ns = {feed: feed.next_ns for feed in self._files}
+        first_ns = min(next_ns.values())
+        until_ns = first_ns + min(SAME_INSTANT_NS, ready[0].period_ns // 2)
+        due = [feed for feed in self._files if next_ns[feed] <= until_ns]
+        if all(feed.has_frame for feed in due):
+            return due
+        return ready if time.monotonic_ns() - first_ns > PARTNER_FILE_NS else []
 
     def _feed_to_share(self, camera: CameraSettings) -> Feed | None:
         """Two eyes in one picture. The virtual headset and recordings have one for each."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from edge.cameras import open_camera
-from edge.cameras.frame import Camera, CorruptFrame, Frame
+from edge.cameras.frame import Camera, CorruptFrame, Frame, Start
 from edge.cameras.settings import CameraSettings
 from edge.cli import describe
 from edge.daemon.settings import without_password
@@ -37,7 +37,7 @@ class Feed:
         name: CameraName,
         settings: CameraSettings,
         wake: Callable[["Feed"], None],
-        start_ns: int | None = None,
+        start: Start | None = None,
         colour: bool = False,
         depth: int = 1,
     ) -> None:
@@ -50,7 +50,8 @@ class Feed:
         self.ended = False
         self.failure: Exception | None = None  # what no reopening can mend
         self.frames = self.dropped = self.corrupt = 0
-        self._open = lambda: open_camera(settings, colour, name, start_ns)
+        self._open = lambda: open_camera(settings, colour, name, start)
+        self._start = start
         self._wake = wake
         self._file = settings.is_file
         self._live = not self._file and settings.kind != "sim"
@@ -69,6 +70,22 @@ class Feed:
                 return frame
             self.dropped += 1
         return None
+
+    @property
+    def has_frame(self) -> bool:
+        return bool(self._waiting)
+
+    @property
+    def next_ns(self) -> int:
+        """The capture time of the frame that `take` gives next, or is expected to."""
+        newest, ended = self.newest, self.ended
+        if self._waiting:
+            return self._waiting[0].capture_ns
+        if ended:
+            return NEVER_NS
+        if newest:
+            return newest.capture_ns + self.period_ns
+        return self._start() if self._start else 0
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -101,6 +118,7 @@ class Feed:
             try:
                 with closing(self._open()) as camera:
                     self.opened += 1
+                    self._wake(self)
                     self._read_until_stopped(camera)
             except Exception as error:
                 if not self._can_retry(error):

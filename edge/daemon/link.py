@@ -36,6 +36,7 @@ class Board(ctypes.Structure):
             "wants_left",
             "wants_right",
             "wants_every_frame",
+            "scene_opened",
             "scene_frame",  # -1 before the first
             "scene_due_ns",
             "ring_read",

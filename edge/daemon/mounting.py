@@ -1,21 +1,19 @@
 """What a calibration must know about the cameras of a run."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calibration.lens import Lens
 from calibration.model import Calibration, View
 from edge.calibrating.wearers import starting_calibration
-from edge.cameras.settings import CameraSettings
+from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.daemon.settings import Cameras, Settings, without_password
 from firmware_bridge.sample import CameraName
 
 if TYPE_CHECKING:
     from edge.recording.contents import Recording
 
-VIEW_KEYS = {"half", "crop", "rotation", "flip"}
 Sizes = Mapping[CameraName, tuple[int, int]]
 
 
@@ -35,13 +33,17 @@ def as_recorded(settings: Settings) -> Settings:
         recording = recording_of(cameras.right)
         if recording and "right" not in recording.cameras and "left" in recording.cameras:
             cameras = Cameras(left=cameras.right, scene=cameras.scene)
-    changes: dict[str, Any] = {}
-    for eye, camera in cameras.eyes.items():
-        if camera == camera.capture and (recording := recording_of(camera)):
-            with suppress(KeyError, TypeError, AttributeError):  # not one of our recordings
-                then = recording.info["settings"]["cameras"][eye]
-                changes |= {f"cameras.{eye}.{key}": then.get(key) for key in VIEW_KEYS}
-    return settings.model_copy(update={"cameras": cameras}).changed(changes)
+    replayed = {name: _as_recorded(name, camera) for name, camera in cameras.named.items()}
+    return settings.model_copy(update={"cameras": Cameras(**replayed)})
+
+
+def _as_recorded(name: CameraName, camera: CameraSettings) -> CameraSettings:
+    if not (recording := recording_of(camera)):
+        return camera
+    then = camera.model_copy(update=recording.view_of(name))
+    if name == "scene":  # it was stored cropped and turned, which the same settings must not repeat
+        return camera.capture if camera == then else camera
+    return then if camera == camera.capture else camera
 
 
 def first_calibration(settings: Settings) -> Calibration | None:
@@ -82,7 +84,7 @@ def _identity(name: CameraName, camera: CameraSettings) -> str:
     """Pupils are given in the frame as delivered, so only the scene's turns and crops count."""
     if camera.kind in ("file", "sim"):
         return ""
-    keys = VIEW_KEYS if name == "scene" else {"half"}
+    keys = set(NO_VIEW) if name == "scene" else {"half"}
     view = camera.model_dump(include=keys, exclude_defaults=True)
     source = camera.target if camera.device else without_password(camera.source)
     return " ".join([source, *(f"{key}={value}" for key, value in view.items())])

@@ -1,6 +1,7 @@
 """What the two processes ask of Python and of Linux."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -23,6 +24,13 @@ def tune_process() -> None:
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     cv2.setNumThreads(0)  # OpenCV's pool spins on cores that the other process needs
+
+
+def settle_memory() -> None:
+    """Once all is loaded."""
+    gc.freeze()  # a full collection of all that was imported would take several frames
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)  # loading a network leaves megabytes of freed heap
 
 
 def ask_for_short_turns() -> None:

@@ -1,6 +1,5 @@
 """Puts the fast process together, runs it, and takes it apart."""
 
-import gc
 import logging
 import os
 import signal
@@ -19,7 +18,7 @@ from edge.daemon.eyes import Eyes
 from edge.daemon.gaze import Gaze
 from edge.daemon.loop import FrameLoop
 from edge.daemon.mounting import as_recorded, first_calibration
-from edge.daemon.process import ask_for_short_turns, tune_process
+from edge.daemon.process import ask_for_short_turns, settle_memory, tune_process
 from edge.daemon.senders import Senders
 from edge.daemon.settings import Settings
 from edge.daemon.supervisor import PROMPT_END_S, SideProcess
@@ -32,7 +31,7 @@ from edge.tracking.trackers import open_face_tracker, open_tracker
 
 log = logging.getLogger(__name__)
 
-FILE_LEAD_NS = 200_000_000  # for several files to open before they start in step
+FILE_LEAD_NS = 10_000_000  # for every file's thread to learn of the start
 END_PATIENCE_S = 20.0
 
 
@@ -68,22 +67,24 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         side = stack.enter_context(closing(_spawn_side(settings, backend, calibration, listener)))
         source, open_one = _tracking(settings, backend)
         trackers = {eye: stack.enter_context(closing(open_one())) for eye in cameras.eyes}
-        # What a file has played cannot be caught up with, and a recording must begin whole.
-        if settings.recording.at_start or (cameras.scene and cameras.scene.is_file):
-            while not (stop() or side.ready.wait(0.05)):
-                side.check()
+        settle_memory()
 
-        files = sum(camera.is_file for camera in cameras.named.values())
-        start_ns = time.monotonic_ns() + (FILE_LEAD_NS if files > 1 else 0)
-        side.start_scene(start_ns)
+        # What a file has played cannot be caught up with, and a recording must begin whole.
+        files = [name for name, camera in cameras.named.items() if camera.is_file]
+        if "scene" in files:
+            _wait_until(lambda: side.scene_is_open, side, stop)
+        elif settings.recording.at_start:
+            _wait_until(side.ready.is_set, side, stop)
         ask_for_short_turns()
-        eyes = source(settings, trackers, start_ns if files > 1 else None, systemd.present)
+        eyes = source(settings, trackers, side.start_ns if files[1:] else None, systemd.present)
         stack.callback(eyes.close)
         loop = FrameLoop(eyes, Gaze(settings, calibration), senders, side, settings.smoothing)
+        _wait_until(lambda: eyes.files_are_open, side, stop)
+        start_ns = time.monotonic_ns() + FILE_LEAD_NS
+        side.start(start_ns)
         if seconds is not None:
             stop.at_s = start_ns / 1e9 + seconds
         log.info("Tracking on %s%s.", backend.description, "" if calibration else ", uncalibrated")
-        gc.freeze()  # a full collection of all that was imported would take several frames
         systemd.notify("READY=1")
         loop.run(systemd, stop)
 
@@ -95,6 +96,12 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
                 side.hang_up(PROMPT_END_S)
         side.check()
         log.info("%s", loop.summary())
+
+
+def _wait_until(condition: Callable[[], bool], side: SideProcess, stop: Stop) -> None:
+    while not (stop() or condition()):
+        side.check()
+        time.sleep(0.005)
 
 
 def _tracking(settings: Settings, backend: Backend) -> tuple[type[Eyes], Callable[[], Tracker]]:

@@ -23,7 +23,7 @@ class Scene:
             "scene",
             settings,
             self._announce,
-            link.board.start_ns,
+            lambda: link.board.start_ns,
             colour=True,
             depth=WAITING_FRAMES,
         )
@@ -48,6 +48,7 @@ class Scene:
 
     def _announce(self, feed: Feed) -> None:
         """On the camera's thread, so that a slow service does not look like a lost camera."""
+        self._link.board.scene_opened = feed.opened
         if feed.newest:
             self._link.board.scene_frame = feed.newest.sequence
         self._link.board.scene_due_ns = feed.due_ns

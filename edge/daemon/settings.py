@@ -28,6 +28,13 @@ FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 * 1024
 EYES: tuple[Eye, ...] = ("right", "left")  # in the order of `--eye`
 
+_SECRETS = re.compile(
+    r"(?<=://)[^/\s]*@"  # before a host
+    r"|(?:(?<=pw=)|(?<=pwd=)|(?<=pass=)|(?<=password=)|(?<=passphrase=)|(?<=token=)|(?<=key=))"
+    r"""(?:"[^"]*"|'[^']*'|[^&\s]+)""",  # in a query, or a GStreamer property
+    re.IGNORECASE,
+)
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -135,7 +142,7 @@ class Settings(Section):
 
 
 def without_password(source: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", source)
+    return _SECRETS.sub("", source)
 
 
 def load_settings(path: Path) -> Settings:

@@ -1,6 +1,5 @@
 """The side process: the scene camera, and every service that must not delay a sample."""
 
-import gc
 import logging
 import math
 import os
@@ -18,7 +17,7 @@ from edge.daemon import control_socket
 from edge.daemon.briefing import Briefing
 from edge.daemon.control import DaemonControl
 from edge.daemon.link import Link, read_sample
-from edge.daemon.process import end_with_parent, lower_priority, tune_process
+from edge.daemon.process import end_with_parent, lower_priority, settle_memory, tune_process
 from edge.daemon.scene import Scene
 from edge.daemon.serial_commands import SerialCommands
 from edge.daemon.services import Service
@@ -65,6 +64,8 @@ class SideLoop:
     def run(self) -> None:
         """Until the fast process hangs up, and all that it sent has been handled."""
         link = self._link
+        if camera := self._settings.cameras.scene:
+            self._scene = self._stack.enter_context(closing(Scene(camera, link, self.wake)))
         while time.monotonic() < self._stop_at_s:
             link.board.heartbeat += 1
             self.deliver_notices()
@@ -123,9 +124,6 @@ class SideLoop:
             log.info("Console: %s", control.outputs["console"])
 
     def _read_scene(self) -> None:
-        camera = self._settings.cameras.scene
-        if camera and not self._scene and self._link.board.start_ns:
-            self._scene = self._stack.enter_context(closing(Scene(camera, self._link, self.wake)))
         if scene := self._scene:
             frames = scene.frames()
             self.control.scene_status = scene.feed.status() | {"size": scene.size}
@@ -170,7 +168,7 @@ def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitS
     signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     lower_priority()
-    gc.freeze()
+    settle_memory()
     loop.state_wishes()
     return loop
 

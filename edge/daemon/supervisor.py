@@ -59,8 +59,16 @@ class SideProcess:
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
         self._thread.start()
 
-    def start_scene(self, start_ns: int) -> None:
-        if self._has_scene:
+    @property
+    def scene_is_open(self) -> bool:
+        return bool(self._board.scene_opened)
+
+    def start_ns(self) -> int:
+        return self._board.start_ns
+
+    def start(self, start_ns: int) -> None:
+        """Files begin to play then, and the scene camera's first frame becomes due."""
+        if self._has_scene and self._board.scene_due_ns == NEVER_NS:
             self._board.scene_due_ns = start_ns + FIRST_FRAME_NS
         self._board.start_ns = start_ns
 
@@ -131,6 +139,7 @@ class SideProcess:
         """Returns how the process ended."""
         descriptors = (self._far_end.fileno(), self._link.memory_fd, self._listener.fileno())
         command = [sys.executable, "-c", _BOOTSTRAP, ":".join(sys.path), *map(str, descriptors)]
+        self._board.heartbeat = 0
         try:
             process = subprocess.Popen(
                 command,
@@ -149,7 +158,7 @@ class SideProcess:
         return fate or f"ended with status {status}"
 
     def _watch(self, process: subprocess.Popen[bytes]) -> str | None:
-        heartbeat, silent_ticks, idle_ticks = self._board.heartbeat, 0, -WORKING_TICKS
+        heartbeat, silent_ticks, idle_ticks = 0, 0, -WORKING_TICKS
         while process.poll() is None and time.monotonic() < self._end_by_s:
             wait_s = TICK_S / 10 if self._closing.is_set() else TICK_S
             if select.select([self._link.channel], [], [], wait_s)[0]:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from calibration.lens import Lens
 from calibration.model import Calibration
+from edge.cameras.settings import NO_VIEW
 from edge.cameras.shots import Footage, Shot
 from edge.daemon.services import Notice
 from firmware_bridge.sample import CameraName, GazeSample
@@ -56,6 +57,10 @@ class Recording(ABC):
 
     def calibration_at(self, time_s: float) -> Calibration | None:
         return None
+
+    def view_of(self, camera: CameraName) -> dict[str, Any]:
+        """The settings that cropped and turned its frames. An eye's are stored without them."""
+        return dict(NO_VIEW)
 
     def footage(self, camera: CameraName, colour: bool = False) -> Footage:
         if camera not in self.cameras:

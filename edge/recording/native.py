@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from calibration.lens import Lens
 from calibration.model import Calibration
+from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.cameras.shots import Shot
 from edge.daemon.services import Notice
 from edge.files.images import decode_jpeg
@@ -71,6 +72,17 @@ class NativeRecording(Recording):
     def calibration_at(self, time_s: float) -> Calibration | None:
         later = bisect_right(self._calibrations, time_s, key=itemgetter(0))
         return self._calibrations[max(later - 1, 0)][1] if self._calibrations else None
+
+    def view_of(self, camera: CameraName) -> dict[str, Any]:
+        try:
+            then = self.info.get("settings", {}).get("cameras", {}).get(camera, {})
+            view = {key: then[key] for key in NO_VIEW if key in then}
+            return CameraSettings(source=camera, **view).model_dump(include=set(NO_VIEW))
+        except layout.MALFORMED as error:
+            raise ValueError(
+                f"{self.folder / layout.INFO} has damaged settings for the {camera} camera; "
+                "copy the recording again"
+            ) from error
 
     @property
     def lens(self) -> Lens | None:

@@ -64,10 +64,9 @@ def eye_rows(job: Job) -> Rows:
     camera = job.camera or _only_or_right(recording.cameras if recording else given and given.eyes)
     if given and camera not in given.eyes:
         raise ValueError(f"{job.calibration} has no {camera} eye; calibrate it, or use --camera")
-    settings = {"source": str(job.source), "half": job.half}
-    if recording and not job.half:
-        settings = recording.info.get("settings", {}).get("cameras", {}).get(camera) or settings
-    view, gaze = View(CameraSettings.model_validate(settings)), _Gaze()
+    keys: dict[str, Any] = recording.view_of(camera) if recording else {}
+    keys |= {"half": job.half, "crop": None} if job.half else {}
+    view, gaze = View(CameraSettings(source=str(job.source), **keys)), _Gaze()
 
     with closing(open_tracker(job.models, stills=job.stills)) as tracker:
         yield *FRAME_COLUMNS, *EYE_COLUMNS, *GAZE_COLUMNS

@@ -9,9 +9,9 @@ from tests.edge.cameras.frames import next_frame, write_video
 
 @pytest.fixture
 def play(tmp_path):
-    def start(start_ns=None, **settings):
+    def start(start=None, **settings):
         source = write_video(tmp_path / "eye.avi")
-        return open_camera(CameraSettings(source=source, **settings), start_ns=start_ns)
+        return open_camera(CameraSettings(source=source, **settings), start=start)
 
     return start
 
@@ -30,11 +30,12 @@ def test_frames_come_at_their_times_and_then_end(play, monkeypatch, fps, period_
 
 
 def test_nothing_comes_before_the_start(play):
-    assert play(time.monotonic_ns() + 10**11).read(0.01) is None
+    assert play(lambda: 0).read(0.01) is None
+    assert play(lambda: time.monotonic_ns() + 10**11).read(0.01) is None
 
 
 def test_a_late_reader_skips_to_the_present(play):
     start_ns = time.monotonic_ns() - 5 * 10**9
-    frame = play(start_ns, fps=1).read(10)
+    frame = play(lambda: start_ns, fps=1).read(10)
     assert frame.sequence >= 5
     assert frame.capture_ns == start_ns + frame.sequence * 10**9

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import socket
@@ -80,6 +81,23 @@ def test_two_eyes_in_one_frame_are_recorded_and_replayed(start, videos, tmp_path
         assert seen.reason is NoGaze.UNCALIBRATED
         assert (seen.left.x, seen.left.y) == pytest.approx((383 - left_x, 191 - left_y), abs=3)
         assert seen.right.x < 192
+
+
+@pytest.mark.parametrize(
+    "view", ['half = "right"\nrotation = 180', 'crop = [200, 8, 176, 170]\nflip = "vertical"']
+)
+def test_tracking_a_recording_finds_the_pupils_that_the_daemon_found(gazed, videos, tmp_path, view):
+    config, folder, table = tmp_path / "gazed.toml", tmp_path / "rec", tmp_path / "again.csv"
+    config.write_text(f"[cameras.left]\nsource = {json.dumps(str(videos['both']))}\n{view}")
+    gazed("run", "--config", config, "--record", folder)
+    gazed("track", folder, "--out", table)
+    live = [sample.left for sample in open_recording(folder).samples()]
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [row["state"] for row in rows] == [eye.state for eye in live]
+    assert any(eye.x for eye in live)
+    for name in ("x", "y", "angle_deg"):
+        again = [float(row[name]) if row[name] else None for row in rows]
+        assert again == pytest.approx([getattr(eye, name) for eye in live], abs=0.001)
 
 
 def test_a_calibration_of_other_cameras_is_not_applied(start, play, calibration_file, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.daemon.settings import Settings, load_settings
+from edge.daemon.settings import Settings, load_settings, without_password
 
 ROOT = Path(__file__).parents[3]
 EYE = '[cameras.right]\nsource = "/dev/video0"\n'
@@ -101,3 +101,16 @@ values = st.recursive(
 def test_any_tables_are_taken_or_refused_with_a_message(tables):
     with suppress(ValueError):
         assert isinstance(Settings().changed(tables), Settings)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "http://camera/stream?user=ada&pwd=SECRET&rate=30",
+        "http://camera/stream?Access_Token=SECRET&rate=30",
+        'gst:rtspsrc user-pw="my SECRET" ! videorate rate=30',
+    ],
+)
+def test_a_password_in_a_query_or_a_pipeline_is_left_out(source):
+    shown = without_password(source)
+    assert "SECRET" not in shown and shown.startswith(source[:11]) and shown.endswith("rate=30")

@@ -1,0 +1,41 @@
+import time
+from contextlib import closing
+
+import numpy as np
+
+from edge.cameras import playback
+from edge.daemon import eyes, feed
+from edge.daemon.mounting import as_recorded
+from edge.daemon.settings import Settings
+from edge.recording.writer import RecordingWriter
+from tests.edge.daemon.conftest import wait_for, write_video
+
+
+def test_a_hiccup_costs_two_files_no_frame_and_leaves_them_in_order(tmp_path, monkeypatch):
+    for module, name in (playback, "MAX_LAG_NS"), (feed, "STALE_NS"), (eyes, "PARTNER_FILE_NS"):
+        monkeypatch.setattr(module, name, 10**12)  # a busy machine may hiccup for any time
+    frames = [np.zeros((32, 32), np.uint8)] * 16
+    sources = {
+        f"cameras.{eye}.source": write_video(tmp_path / f"{eye}.avi", frames[::step], 200 / step)
+        for eye, step in (("right", 1), ("left", 2))
+    }
+    start_ns, turns = 0, []
+    with closing(eyes.Eyes(Settings().changed(sources), {}, lambda: start_ns, False)) as source:
+        wait_for(lambda: source.files_are_open)
+        assert source.newest_frames(0.02) == []
+        start_ns = time.monotonic_ns() - 10**9
+        while not source.finished:
+            if turn := source.newest_frames(0.01):
+                turns.append([(eye, frame.sequence) for eye, frame in turn])
+    assert [n for turn in turns for eye, n in turn if eye == "right"] == list(range(16))
+    assert [turn for turn in turns if len(turn) == 2] == [
+        [("right", 2 * n), ("left", n)] for n in range(8)
+    ]
+
+
+def test_a_replayed_scene_is_not_turned_twice(tmp_path):
+    turned = {"source": str(tmp_path), "rotation": 90}
+    settings = Settings().changed({"cameras.right": turned, "cameras.scene": turned})
+    RecordingWriter(tmp_path, 0, 0, {"settings": settings.without_secrets()}).close()
+    cameras = as_recorded(settings).cameras
+    assert (cameras.right.rotation, cameras.scene.rotation) == (90, 0)
