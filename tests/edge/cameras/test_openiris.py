@@ -69,3 +69,11 @@ def test_frames_after_any_noise_come_through(before, chunk):
     for payload in found:
         with suppress(CorruptFrame):
             assert Layout("mjpeg").decode(payload, colour=False).shape == (48, 64)
+
+
+@given(st.integers(0, len(jpeg(50))), st.binary(min_size=1, max_size=4), st.booleans())
+def test_a_damaged_jpeg_gives_pixels_or_counts_as_corrupt(at, noise, colour):
+    data = jpeg(50)[:at] + noise + jpeg(50)[at + len(noise) :]
+    for payload in OpenIrisSplitter().feed(packet(data)):
+        with suppress(CorruptFrame):
+            assert Layout("mjpeg").decode(payload.data, colour).ndim == 2 + colour
