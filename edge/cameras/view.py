@@ -33,18 +33,24 @@ class View:
         """Moves a pupil found in the view to the frame as the camera delivered it."""
         if self._whole or eye.x is None or eye.y is None:
             return eye
+        x, y = self.restore_px(eye.x, eye.y, delivered_shape)
+        angle_deg, settings = eye.angle_deg, self._settings
+        if angle_deg is not None:
+            angle_deg = ((-angle_deg if settings.flip else angle_deg) - settings.rotation) % 180
+        return replace(eye, x=x, y=y, angle_deg=angle_deg)
+
+    def restore_px(
+        self, x: float, y: float, delivered_shape: tuple[int, ...]
+    ) -> tuple[float, float]:
         left, top, width, height = self._region(delivered_shape)
         rotation, flip = self._settings.rotation, self._settings.flip
         if rotation % 180:
             width, height = height, width
-        x = width - 1 - eye.x if flip == "horizontal" else eye.x
-        y = height - 1 - eye.y if flip == "vertical" else eye.y
+        x = width - 1 - x if flip == "horizontal" else x
+        y = height - 1 - y if flip == "vertical" else y
         for _ in range(rotation // 90):
             x, y, width, height = y, width - 1 - x, height, width
-        angle_deg = eye.angle_deg
-        if angle_deg is not None:
-            angle_deg = ((-angle_deg if flip else angle_deg) - rotation) % 180
-        return replace(eye, x=left + x, y=top + y, angle_deg=angle_deg)
+        return left + x, top + y
 
     def _region(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
         height, width = shape[:2]

@@ -57,7 +57,7 @@ class Feed:
         self._live = not self._file and settings.kind != "sim"
         self._waiting: deque[Frame] = deque(maxlen=depth)
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
-        self._retries = 0
+        self._retries = self._expected_ns = 0
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self._run, name=f"{name} camera", daemon=True)
         self.thread.start()
@@ -78,14 +78,10 @@ class Feed:
     @property
     def next_ns(self) -> int:
         """The capture time of the frame that `take` gives next, or is expected to."""
-        newest, ended = self.newest, self.ended
+        expected_ns = NEVER_NS if self.ended else self._expected_ns  # first, as a frame may come
         if self._waiting:
             return self._waiting[0].capture_ns
-        if ended:
-            return NEVER_NS
-        if newest:
-            return newest.capture_ns + self.period_ns
-        return self._start() if self._start else 0
+        return expected_ns or (self._start() if self._start else 0)
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -174,6 +170,7 @@ class Feed:
         if len(self._waiting) == self._waiting.maxlen:
             self.dropped += 1
         self._waiting.append(frame)
+        self._expected_ns = frame.capture_ns + self.period_ns
         self._wake(self)
         if self.error:
             log.info("The %s camera is back.", self.name)

@@ -33,6 +33,9 @@ def as_recorded(settings: Settings) -> Settings:
         recording = recording_of(cameras.right)
         if recording and "right" not in recording.cameras and "left" in recording.cameras:
             cameras = Cameras(left=cameras.right, scene=cameras.scene)
+    for camera in cameras.eyes.values():
+        if not settings.face and (recording := recording_of(camera)):
+            recording.check_not_a_webcam()
     replayed = {name: _as_recorded(name, camera) for name, camera in cameras.named.items()}
     return settings.model_copy(update={"cameras": Cameras(**replayed)})
 

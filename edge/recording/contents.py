@@ -62,6 +62,12 @@ class Recording(ABC):
         """The settings that cropped and turned its frames. An eye's are stored without them."""
         return dict(NO_VIEW)
 
+    def check_not_a_webcam(self) -> None:
+        """An eye tracker would find some pupil in a whole face, and a wrong one."""
+        match self.info:
+            case {"settings": {"face": True}}:
+                raise ValueError(f"{self.folder} was recorded from a webcam; add --face")
+
     def footage(self, camera: CameraName, colour: bool = False) -> Footage:
         if camera not in self.cameras:
             present = ", ".join(self.cameras) or "none"

@@ -2,10 +2,12 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from tqdm import tqdm
 
 from calibration import model
@@ -15,6 +17,7 @@ from edge.cameras.footage import Shot, open_footage, read_ahead
 from edge.cameras.settings import CameraSettings
 from edge.cameras.view import View
 from edge.files.tables import as_text
+from edge.recording.contents import Recording
 from edge.recording.reader import is_recording, open_recording
 from edge.tracking import face
 from edge.tracking.trackers import open_face_tracker, open_tracker
@@ -64,9 +67,9 @@ def eye_rows(job: Job) -> Rows:
     camera = job.camera or _only_or_right(recording.cameras if recording else given and given.eyes)
     if given and camera not in given.eyes:
         raise ValueError(f"{job.calibration} has no {camera} eye; calibrate it, or use --camera")
-    keys: dict[str, Any] = recording.view_of(camera) if recording else {}
-    keys |= {"half": job.half, "crop": None} if job.half else {}
-    view, gaze = View(CameraSettings(source=str(job.source), **keys)), _Gaze()
+    view, gaze = _view(job, recording, camera), _Gaze()
+    if recording:
+        recording.check_not_a_webcam()
 
     with closing(open_tracker(job.models, stills=job.stills)) as tracker:
         yield *FRAME_COLUMNS, *EYE_COLUMNS, *GAZE_COLUMNS
@@ -76,9 +79,7 @@ def eye_rows(job: Job) -> Rows:
                 yield *_frame_cells(shot), *[""] * len(EYE_COLUMNS + GAZE_COLUMNS)
                 continue
             eye = view.restore(tracker.track(view.apply(shot.pixels)), shot.pixels.shape)
-            calibration = given
-            if recording and not given:
-                calibration = recording.calibration_at(shot.time_s or 0)
+            calibration = given or _calibration_then(recording, shot)
             ellipse = _numbers((eye.x, eye.y, eye.major, eye.minor, eye.angle_deg, eye.confidence))
             yield (
                 *_frame_cells(shot),
@@ -90,26 +91,45 @@ def eye_rows(job: Job) -> Rows:
 
 def face_rows(job: Job, detector: Path | None) -> Rows:
     """The gaze columns are there only with a calibration."""
-    calibration = load_calibration(job.calibration) if job.calibration else None
-    header, gaze = (*face.COLUMNS, *(GAZE_COLUMNS if calibration else ())), _Gaze()
+    given = load_calibration(job.calibration) if job.calibration else None
+    recording = open_recording(job.source) if is_recording(job.source) else None
+    camera = job.camera or _only_or_right(recording and recording.cameras)
+    with_gaze = given or (recording and recording.calibration_at(inf))
+    header = (*face.COLUMNS, *(GAZE_COLUMNS if with_gaze else ()))
+    view, gaze = _view(job, recording, camera), _Gaze()
     with closing(open_face_tracker(job.models, None, detector, stills=job.stills)) as tracker:
         yield *FRAME_COLUMNS, *header
-        for shot in _shots(job.source, job.camera):
+        for shot in _shots(job.source, camera):
             cells = [""] * len(header)
             if shot.pixels is not None:
-                found = tracker.track(shot.pixels)
+                found = tracker.track(view.apply(shot.pixels))
                 eyes: dict[Eye, EyeSample] = {"left": found.left, "right": found.right}
+                if found.points_px is not None:
+                    shape = shot.pixels.shape
+                    points_px = [view.restore_px(x, y, shape) for x, y in found.points_px.tolist()]
+                    found = replace(found, points_px=np.array(points_px))
                 cells = _numbers(found.cells())
-                if calibration:
+                if with_gaze:
+                    calibration = given or _calibration_then(recording, shot)
                     cells += gaze.cells(calibration, face.EYE_SIZE[::-1], eyes)
             yield *_frame_cells(shot), *cells
+
+
+def _view(job: Job, recording: Recording | None, camera: Eye) -> View:
+    keys: dict[str, Any] = recording.view_of(camera) if recording else {}
+    keys |= {"half": job.half, "crop": None} if job.half else {}
+    return View(CameraSettings(source=str(job.source), **keys))
+
+
+def _calibration_then(recording: Recording | None, shot: Shot) -> model.Calibration | None:
+    return recording.calibration_at(shot.time_s or 0) if recording else None
 
 
 def _only_or_right(cameras: Any) -> Eye:
     return "left" if cameras and "left" in cameras and "right" not in cameras else "right"
 
 
-def _shots(source: Path, camera: Eye | None) -> Iterator[Shot]:
+def _shots(source: Path, camera: Eye) -> Iterator[Shot]:
     with open_footage(source, name=camera) as footage, closing(read_ahead(footage)) as shots:
         yield from tqdm(shots, "Tracking", footage.count, unit="frame", disable=None)
 

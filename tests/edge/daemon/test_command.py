@@ -187,6 +187,25 @@ def test_real_video_gives_gaze_on_its_targets_and_none_in_blinks(start, gazed, r
         assert np.linalg.norm(gaze_px - target_px, axis=1).min() < spacing_px / 4
 
 
+def test_a_recording_of_a_turned_webcam_is_tracked_as_one(gazed, real_data, tmp_path):
+    face = read_grey(list_images(real_data / "faces/london/images")[0])
+    [detector] = (real_data / "faces/detector").glob("*.onnx")
+    webcam, folder = ["--face", "--face-detector", detector], tmp_path / "rec"
+    write_video(tmp_path / "upright.avi", [face] * 5, fps=5)
+    write_video(tmp_path / "turned.avi", [face[::-1, ::-1].copy()] * 5, fps=5)
+    (tmp_path / "gazed.toml").write_text('[cameras.right]\nsource = "turned.avi"\nrotation = 180')
+    gazed("run", "--config", tmp_path / "gazed.toml", *webcam, "--record", folder)
+
+    table, pupils = tmp_path / "table.csv", []
+    for source in (tmp_path / "upright.avi", folder):
+        gazed("track", source, *webcam, "--out", table)
+        row = next(csv.DictReader(table.read_text().splitlines()))
+        pupils.append([float(row["lp_x"]), float(row["lp_y"])])
+    assert np.sum(pupils, axis=0) + 1 == pytest.approx(face.shape[::-1], abs=3)
+    for command in (["track", folder, "--out", table], ["run", "--eye", folder]):
+        assert "add --face" in gazed(*command, fails=True).stderr
+
+
 def test_a_webcam_gives_both_eyes_and_nothing_without_a_face(start, real_data, tmp_path):
     face = read_grey(list_images(real_data / "faces/london/images")[0])
     video = write_video(tmp_path / "face.avi", [face] * 15 + [np.zeros_like(face)] * 10, fps=15)
