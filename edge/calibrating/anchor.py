@@ -18,6 +18,7 @@ SIDE, REACH, BORDER = 96, 24, 4
 IRIS_RADIUS, FAMILIAR_DISTANCE = 0.6, 0.12
 STEADY_VARIANCE = 0.02
 MIN_FAMILIAR = 3
+SIDE_SHARE = 0.3  # of the sketch, that each of its four sides takes in
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Match(NamedTuple):
     shift_px: np.ndarray  # in the eye image
     score: float  # a weighted correlation, at most 1
     lead: float  # over the score at the shift that is in force
+    least_lead: float = 0.0  # on any one side: a slip moves them all, a squint does not
     familiar: bool = False  # the eye has looked this way before, so the shift can be trusted
 
 
@@ -84,8 +86,20 @@ class Anchor:
             return Match(held_px, 0.0, 0.0)
         peak = x + _vertex(scores[y, x - 1 : x + 2]), y + _vertex(scores[y - 1 : y + 2, x])
         held = cv2.getRectSubPix(scores, (1, 1), (held_px / self._step_px + REACH).tolist()).item()
-        best = float(scores[y, x])
-        return Match(np.subtract(peak, REACH) * self._step_px, best, best - held)
+        best, shift = float(scores[y, x]), np.subtract(peak, REACH)
+        leads = self._sides(now, then, shift) - self._sides(now, then, held_px / self._step_px)
+        return Match(shift * self._step_px, best, best - held, float(leads.min()))
+
+    def _sides(self, now: np.ndarray, then: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The scores of the top, bottom, left and right alone, at one shift."""
+        height, width = now.shape
+        move = np.column_stack([np.eye(2), -shift])
+        back, seen = (cv2.warpAffine(it, move, (width, height)) for it in (now, self._inside))
+        terms = np.array([back * then, back * back, then * then * seen]) * self._weights
+        rows, columns = round(SIDE_SHARE * height), round(SIDE_SHARE * width)
+        sides = terms[:, :rows], terms[:, -rows:], terms[..., :columns], terms[..., -columns:]
+        both, ours, theirs = np.transpose([side.sum(axis=(1, 2)) for side in sides])
+        return both / np.sqrt(np.maximum(ours * theirs, 1.0))
 
 
 def _correlate(image: np.ndarray, pattern: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ KEPT_FRAMES, ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 60, 30, 5, 3
 # Real skin creeps by a degree or two with no slip, but then the old place matches nearly as well.
 MIN_SLIP_DEG, MIN_LEAD, SURE_LEAD = 1.5, 0.12, 0.3
 MIN_SCORE = 0.55
+MIN_SIDE_SHARE = 0.2  # of the lead, that every side of the eye must show by itself
 AGREEMENT_DEG, MIN_CHANGE_DEG = 1.0, 0.5
 STREAK, SURE_STREAK, MATCHES_UNTIL_LOST = 6, 2, 10
 
@@ -64,7 +65,8 @@ class EyeWatch:
         def degrees(shift_px: np.ndarray) -> float:
             return math.degrees(math.hypot(*shift_px) / radius_px)
 
-        self._misses = 0 if match.score >= MIN_SCORE else self._misses + 1
+        squinting = match.lead >= MIN_LEAD and match.least_lead < MIN_SIDE_SHARE * match.lead
+        self._misses = self._misses + 1 if squinting or match.score < MIN_SCORE else 0
         convincing = match.lead >= (MIN_LEAD if match.familiar else SURE_LEAD)
         refining = match.familiar and self.shift_deg > 0
         if self._misses or not (convincing or refining):

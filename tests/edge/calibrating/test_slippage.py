@@ -69,6 +69,12 @@ def test_real_skin_raises_no_false_alarm_but_shows_a_shift(real_data, session):
     watch = EyeWatch((192, 192))
     assert largest_slip_deg(watch, views) == 0
 
+    rows, columns = np.indices((192, 192), np.float32)
+    middle = np.median([y for _, (_, y) in views])
+    lowered = np.interp(rows, (middle - 25, middle + 25), (5, -5)).astype(np.float32)
+    squinting = [(cv2.remap(p, columns, rows - lowered, cv2.INTER_LINEAR), at) for p, at in views]
+    assert largest_slip_deg(watch, squinting[:30]) == 0
+
     down = np.float32([[1, 0, 0], [0, 1, 12]])
     moved = [
         (cv2.warpAffine(pixels, down, (192, 192), borderMode=cv2.BORDER_REPLICATE), (x, y + 12))
