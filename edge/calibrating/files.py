@@ -119,9 +119,10 @@ def _read(path: Path, parse: Callable[[bytes], Any], trouble: str) -> dict[str, 
             raise ValueError("no named fields")
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} {trouble.format(error)}") from None
+    fields = {name.lower() if isinstance(name, str) else name: v for name, v in fields.items()}
     if (version := fields.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
-    return {name.lower() if isinstance(name, str) else name: v for name, v in fields.items()}
+    return fields
 
 
 def _build(model: type[Model], fields: dict[str, Any], path: Path, trouble: str) -> Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,11 @@ from calibration.model import Eye, View
 from calibration.pairs import Pairs
 from calibration.stored import Size
 from edge.calibrating.files import EYES, read_targets
+from edge.cameras import view as cameras
 from edge.cameras.footage import Shot, open_footage, read_ahead
+from edge.cameras.settings import CameraSettings
+from edge.recording.reader import is_recording, open_recording
+from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import EyeSample, EyeState
 
@@ -29,7 +34,8 @@ def track_eyes(sources: Sequence[Path], targets: Path, models: Path | None) -> T
     pairs, views = {}, {}
     for eye, source in zip(EYES, sources, strict=False):
         with closing(open_tracker(models)) as tracker:
-            found, size = _track(source, targets, tracker.track, {eye: lambda sample: sample})
+            track = partial(_track_in_view, tracker, recorded_view(source, eye))
+            found, size = _track(source, targets, track, {eye: lambda sample: sample})
         pairs[eye], views[eye] = found[eye], View(size=size)
     return pairs, views
 
@@ -40,6 +46,17 @@ def track_face(source: Path, targets: Path, models: Path | None, detector: Path 
     with closing(open_face_tracker(models, detector=detector)) as tracker:
         pairs, _ = _track(source, targets, tracker.track, {eye: attrgetter(eye) for eye in EYES})
     return pairs, dict.fromkeys(EYES, View(size=EYE_SIZE))
+
+
+def recorded_view(source: Path, eye: Eye) -> cameras.View:
+    """A recording keeps whole frames, and the half, crop and turn that its tracker saw."""
+    info = open_recording(source).info if is_recording(source) else {}
+    settings = info.get("settings", {}).get("cameras", {}).get(eye) or {"source": str(source)}
+    return cameras.View(CameraSettings.model_validate(settings))
+
+
+def _track_in_view(tracker: Tracker, view: cameras.View, pixels: np.ndarray) -> EyeSample:
+    return view.restore(tracker.track(view.apply(pixels)), pixels.shape)
 
 
 def _track(
