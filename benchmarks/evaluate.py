@@ -15,7 +15,7 @@ from benchmarks.table import format_table
 from edge.files.atomic import write_atomically
 from edge.tracking.face_labels import is_face_dataset
 from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, score_faces
-from edge.tracking.labels import find_datasets
+from edge.tracking.labels import find_datasets, subjects_of
 from edge.tracking.trackers import open_tracker
 
 FIGURES = {
@@ -62,6 +62,8 @@ def evaluate(
       gazed evaluate my-headset --out scores
     """
     folders = [found for dataset in datasets for found in find_datasets(dataset)]
+    if subjects:
+        folders = [it for it in folders if subjects_of(it).intersection(subjects)] or folders
     names = [(folder if folder.is_dir() else folder.parent).resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
@@ -94,7 +96,8 @@ def _score_eyes(
             outcomes = track_dataset(tracker, folder, subjects)
             scores[name] = summarise(outcomes)
             if out:
-                save_worst_frames(out / f"worst-{name}.png", outcomes)
+                judged = [it if it.scored else it._replace(error_px=None) for it in outcomes]
+                save_worst_frames(out / f"worst-{name}.png", judged)
     return {"sets": scores, "mean": {key: _mean(scores, key) for key in FIGURES}}
 
 

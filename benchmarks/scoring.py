@@ -25,6 +25,11 @@ class Outcome(NamedTuple):
     error_px: float | None  # None where no centre is labelled
 
     @property
+    def scored(self) -> bool:
+        """A closed eye may carry the centre that it last showed, and missing that is no fault."""
+        return self.error_px is not None and self.label.state is not EyeState.CLOSED
+
+    @property
     def false_pupil(self) -> bool:
         return self.label.state is EyeState.CLOSED and self.found.x is not None
 
@@ -50,9 +55,13 @@ def track_dataset(
 def summarise(outcomes: list[Outcome]) -> dict[str, Any]:
     """A figure that the labels cannot support is None."""
     states = Counter((outcome.label.state, outcome.found.state) for outcome in outcomes)
+    answered = [
+        it.error_px for it in outcomes if it.error_px is not None and it.error_px < math.inf
+    ]
     return {
         "images": len(outcomes),
-        **_centre_scores([outcome for outcome in outcomes if outcome.error_px is not None]),
+        **_centre_scores([outcome for outcome in outcomes if outcome.scored]),
+        "mean_error_of_answers_px": float(np.mean(answered)) if answered else None,
         "closed_eyes": sum(outcome.label.state is EyeState.CLOSED for outcome in outcomes),
         "false_pupils": sum(outcome.false_pupil for outcome in outcomes),
         "confusion": {
@@ -72,13 +81,11 @@ def _centre_scores(outcomes: list[Outcome]) -> dict[str, Any]:
         groups[", ".join(names) or "all"].append(error)
     worst = min(groups, key=lambda name: hit_percent(groups[name]), default=None)
     median = float(np.median(errors)) if outcomes else math.inf
-    answered = errors[np.isfinite(errors)]
     return {
         "pupils": len(outcomes),
         "hits_5px_percent": _percent(errors <= 5),
         "hits_2px_percent": _percent(errors <= 2),
         "median_error_px": median if math.isfinite(median) else None,
-        "mean_error_of_answers_px": float(answered.mean()) if len(answered) else None,
         "worst_group": worst and {"name": worst, "hits_5px_percent": hit_percent(groups[worst])},
         "hits_among_confident_percent": _percent(errors[confident] <= 5),
         "confident_among_hits_percent": _percent(confident[errors <= 5]),

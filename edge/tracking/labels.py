@@ -52,6 +52,10 @@ def find_datasets(path: Path) -> list[Path]:
     return [path]
 
 
+def subjects_of(dataset: Path) -> set[str]:
+    return set(read_table(labels_file(dataset), ["file"]).texts("subject"))
+
+
 def read_labels(dataset: Path) -> list[Label]:
     """Each `file` is relative to the label file's folder."""
     table = read_table(labels_file(dataset), ["file"])

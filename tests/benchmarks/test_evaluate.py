@@ -12,6 +12,7 @@ def test_wrong_labels_show_in_every_figure(gazed, tmp_path):
     labels = labelled_folder(tmp_path / "eyes")
     labels[1] = replace(labels[1], x=labels[1].x + 20)
     labels[2] = replace(labels[2], state=EyeState.CLOSED, x=None, y=None)
+    labels[3] = replace(labels[3], x=96, y=96)  # closed, as `gazed collect` labels a blink
     write_labels(tmp_path / "eyes", labels)
     assert "worst is b" in gazed("evaluate", tmp_path / "eyes", "--out", tmp_path / "out").stdout
     scores = json.loads((tmp_path / "out/scores.json").read_text())["sets"]["eyes"]
@@ -20,6 +21,13 @@ def test_wrong_labels_show_in_every_figure(gazed, tmp_path):
     assert scores["confusion"]["closed"] == {"open": 1, "medium": 0, "closed": 2}
     for picture in ("curve.png", "worst-eyes.png"):
         assert cv2.imread(str(tmp_path / "out" / picture)).std() > 10
+
+
+def test_a_subject_is_found_among_several_folders(gazed, tmp_path):
+    labelled_folder(tmp_path / "both", 2)
+    labelled_folder(tmp_path / "only-a", 1)
+    report = json.loads(gazed("evaluate", tmp_path, "--subject", "b", "--json").stdout)
+    assert {name: it["images"] for name, it in report["sets"].items()} == {"both": 1}
 
 
 def test_a_folder_without_labels_is_named(gazed, tmp_path):
