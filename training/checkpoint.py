@@ -49,11 +49,15 @@ class Checkpoint:
                 for key in set(stored.files) - {"header"}:
                     owner, _, name = key.partition("/")
                     parts[owner][name] = torch.from_numpy(stored[key])
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            if (version := header["format_version"]) == FORMAT_VERSION:
+                run, progress = header["run"], Progress(**header["progress"])
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ValueError(f"{self.path} is damaged; delete it to start again") from error
-        if (header["format_version"], header["run"]) != (FORMAT_VERSION, self.run):
+        if version != FORMAT_VERSION:
+            raise ValueError(f"{self.path} has format version {version}; upgrade gazed to read it")
+        if run != self.run:
             raise ValueError(
-                f"{self.path} belongs to another run, {json.dumps(header['run'])}; "
+                f"{self.path} belongs to another run, {json.dumps(run)}; "
                 "repeat that run's options, or choose another --out"
             )
         self.method.load_state_dict(parts["weights"])
@@ -66,4 +70,4 @@ class Checkpoint:
                     value = torch.empty_like(weights[int(index)]).copy_(value)
                 state[int(index)][name] = value
             optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
-        return Progress(**header["progress"])
+        return progress

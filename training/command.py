@@ -51,9 +51,13 @@ def train(
     if (out / MANIFEST).exists():
         raise ValueError(f"{out} already holds models; choose another --out")
 
+    from edge.tracking.labels import find_datasets
+
+    folders = [found for dataset in datasets for found in find_datasets(dataset)]
+    _check_subjects(folders, leave_out)
+
     import torch
 
-    from edge.tracking.labels import find_datasets
     from training import loop
     from training.method import make_method
 
@@ -68,7 +72,6 @@ def train(
     learner = make_method(method)
     if fine_tune := fine_tune or models is not None:
         learner.start_from(models or EYE_MODELS)
-    folders = [found for dataset in datasets for found in find_datasets(dataset)]
     real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
     run = {
         "datasets": [
@@ -84,3 +87,18 @@ def train(
         learner, real, loop.Plan(minutes, steps, device, workers, batch, seed), out, run
     )
     click.echo(f"Trained for {progress.steps} steps. Use the models with: --models {out}")
+
+
+def _check_subjects(folders: list[Path], leave_out: tuple[str, ...]) -> None:
+    """A mistyped name would leave nobody out, and flatter the later score."""
+    from edge.tracking.face_labels import is_face_dataset, read_face_labels
+    from edge.tracking.labels import subjects_of
+
+    unknown = set(leave_out)
+    for folder in folders if leave_out else ():
+        if is_face_dataset(folder):
+            unknown -= {label.subject for label in read_face_labels(folder)}
+        else:
+            unknown -= subjects_of(folder)
+    if unknown:
+        raise ValueError(f"no labelled folder has the subject {min(unknown)!r}; check --leave-out")

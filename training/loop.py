@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -66,6 +66,7 @@ def train(
             checkpoint.save(progress)
             tqdm.write("Saved. The same command goes on from here.", sys.stderr)
             raise
+    _check_finite(method.parameters())
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     work = {"steps": progress.steps, "batch": batch, "seconds": round(progress.seconds)}
     save_models(method, out, run | work | {"hardware": hardware})
@@ -96,8 +97,7 @@ def _repeat(
             if progress.seconds - reported < REPORT_EVERY_S:
                 continue
             reported = progress.seconds
-            if not all(loss.isfinite() for loss in losses.values()):
-                raise RuntimeError("training diverged; check the labels, or try another --seed")
+            _check_finite(losses.values())
             summary = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())
             bar.set_postfix_str(summary, refresh=False)
             bar.update(done - bar.n)
@@ -107,6 +107,11 @@ def _repeat(
                 if bar.disable:
                     line = f"{done:4.0%} step {progress.steps}, {pool.drawn} drawn: {summary}"
                     print(line, file=sys.stderr)
+
+
+def _check_finite(tensors: Iterable[Tensor]) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise RuntimeError("training diverged; check the labels, or try another --seed and --out")
 
 
 def _step(

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.conftest import GAZED
 from tests.eyes import eye, labelled_folder
 from training import eyes
 from training.augment import Dice, View, product, random_turn, scaling
+from training.checkpoint import Checkpoint, Progress
 from training.drawing import draw_examples
 from training.method import make_method
 
@@ -55,6 +57,32 @@ def test_the_losses_fall():
         for optimizer in optimizers:
             optimizer.step()
     assert np.mean(totals[-5:]) < 0.85 * np.mean(totals[:5])
+
+
+def test_a_mistyped_subject_is_not_trained_on(gazed, tmp_path):
+    labelled_folder(tmp_path, 2)
+    result = gazed("train", tmp_path, "--leave-out", "A", "--out", tmp_path / "out", fails=True)
+    assert "subject 'A'" in result.stderr
+
+
+def small_checkpoint(path):
+    layer = torch.nn.Linear(2, 1)
+    return Checkpoint(path, {"method": "default"}, layer, [torch.optim.Adam(layer.parameters())])
+
+
+def test_a_checkpoint_of_version_1_opens():
+    checkpoint = small_checkpoint(Path(__file__).parents[1] / "fixtures/checkpoint-v1.npz")
+    assert checkpoint.restore() == Progress(steps=1, seconds=2.5)
+    weight = checkpoint.method.weight
+    assert weight.tolist() == [[1, 2]]
+    assert checkpoint.optimizers[0].state[weight]["exp_avg"][0].tolist() == pytest.approx([0.1] * 2)
+
+
+@pytest.mark.parametrize("header", ["", "[]", '{"format_version": 1}', '{"format_version": 2}'])
+def test_a_foreign_checkpoint_is_named(tmp_path, header):
+    np.savez(tmp_path / "checkpoint.npz", header=header)
+    with pytest.raises(ValueError, match=r"damaged|upgrade"):
+        small_checkpoint(tmp_path / "checkpoint.npz").restore()
 
 
 def test_fine_tuning_survives_an_interruption(gazed, tmp_path):
