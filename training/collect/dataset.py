@@ -95,7 +95,10 @@ class Dataset:
 
     def _store(self, sequence: str, labels: list[Label]) -> None:
         changed = self._sequences | {sequence: inherit_through_blinks(labels)}
-        write_labels(self._folder, (label for each in changed.values() for label in each))
+        if any(changed.values()):
+            write_labels(self._folder, (label for each in changed.values() for label in each))
+        else:  # a table without rows could not be opened again
+            (self._folder / LABELS).unlink(missing_ok=True)
         self._sequences = {name: each for name, each in changed.items() if each}
 
 
@@ -132,7 +135,7 @@ def _collected_labels(folder: Path) -> list[Label]:
     if not path.exists():
         return []
     labels = read_labels(folder)
-    if extra := set(read_table(path, []).columns) - {field.name for field in fields(Label)}:
+    if extra := set(read_table(path, ["file"]).columns) - {field.name for field in fields(Label)}:
         raise ValueError(f"saving {path} would lose its column {min(extra)}; remove that first")
     for label in labels:
         if not label.sequence or label.labelled_by not in (MODEL, PERSON):

@@ -158,6 +158,16 @@ def test_capturing_and_correcting_in_a_browser(tmp_path):
         assert not browser.script_errors()
 
 
+def test_a_folder_opens_after_a_spreadsheet_and_after_its_last_sequence_is_deleted(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+    labels = tmp_path / "labels.csv"
+    labels.write_text(labels.read_text().replace(",", ";"))
+    dataset = Dataset(tmp_path)
+    (sequence,) = dataset.overview()["sequences"]
+    dataset.discard(sequence["name"])
+    assert Dataset(tmp_path).overview() == {"sequences": []}
+
+
 def test_a_whole_round_on_the_virtual_headset_feeds_fine_tuning(gazed, tmp_path):
     pytest.importorskip("torch")
     headset, folder = VirtualHeadset("sim:task=explore,blink_s=0.6"), tmp_path / "eyes"
