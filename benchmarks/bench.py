@@ -41,7 +41,11 @@ POSITIVE = click.FloatRange(0, min_open=True)
 @click.command()
 @click.option("--eye", "sources", multiple=True, metavar="SOURCE", help="[default: two drawn eyes]")
 @click.option(
-    "--rate", type=POSITIVE, default=200, metavar="HZ", help="Camera rate. [default: 200]"
+    "--rate",
+    type=click.FloatRange(1, 10_000),
+    default=200,
+    metavar="HZ",
+    help="Camera rate. [default: 200]",
 )
 @click.option("--seconds", type=POSITIVE, default=3, help="For each measurement.  [default: 3]")
 @click.option("--models", type=Path, metavar="DIR", help="[default: the shipped models]")

@@ -72,7 +72,7 @@ class Commands(click.Group):
                 f"this needs {module}. In the gazed folder, run: "
                 f'pip install ".[{EXTRA_OF_MODULE[module]}]"'
             ) from error
-        except (ValueError, OSError, RuntimeError) as error:
+        except (ValueError, OSError, RuntimeError, MemoryError) as error:
             if ctx.params["traceback"]:
                 raise
             raise click.ClickException(describe(error)) from error
@@ -81,6 +81,8 @@ class Commands(click.Group):
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory; use a smaller input, or close other programs"
     return str(error)
 
 

@@ -21,6 +21,11 @@ class Manifest:
     sha256: dict[str, str]  # by role; the file is ROLE.onnx
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        named = isinstance(self.method, str) and isinstance(self.precision, str)
+        if not (named and isinstance(self.sha256, dict) and self.sha256):
+            raise ValueError("it must name a method, a precision and the networks")
+
 
 def network_path(folder: Path, role: str) -> Path:
     return folder / f"{role}.onnx"
@@ -46,12 +51,11 @@ def read_manifest(folder: Path) -> Manifest:
         fields = json.loads(path.read_bytes())
         version = fields.pop("format_version")
         manifest = Manifest(**fields) if version == FORMAT_VERSION else None
-        listed = manifest.sha256.items() if manifest else ()
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(f"{path} is damaged ({error}); train or export it again") from error
     if manifest is None:
         raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
-    for role, expected in listed:
+    for role, expected in manifest.sha256.items():
         if _digest(network := network_path(folder, role)) != expected:
             raise ValueError(f"{network} does not match its checksum; train or export it again")
     return manifest

@@ -8,6 +8,7 @@ from typing import Literal
 
 import click
 
+from edge.cli import describe
 from edge.files.atomic import replacing
 from firmware_bridge.sample import Eye
 
@@ -63,10 +64,12 @@ def _write(out: Path, header: Sequence[object], rows: Iterable[Sequence[object]]
             for row in rows:
                 writer.writerow(row)
                 count += 1
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             if not count or not scratch.is_file():
                 raise
             # Kept, but not under the name that a script would take for the whole result.
             file.flush()
             partial = scratch.replace(out.with_suffix(f".partial{out.suffix}"))
-            raise ValueError(f"{error}. The first {count} rows are in {partial}") from error
+            raise ValueError(
+                f"{describe(error)}. The first {count} rows are in {partial}"
+            ) from error
