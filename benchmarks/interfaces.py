@@ -204,7 +204,7 @@ def track_against_its_parts(video: Path, whole: Cost, small: Cost) -> str:
         count = sum(1 for _ in footage)
     decoding_s = time.monotonic() - started
     with open_footage(video) as footage, closing(EyeTracker()) as tracker:
-        frames = [shot.pixels for shot in islice(footage, len(made_inputs.LOOKS_S))]
+        frames = [it.pixels for it in islice(footage, SMALL["frames"]) if it.pixels is not None]
         started = time.monotonic()
         for pixels in islice(cycle(frames), count):
             tracker.track(pixels)

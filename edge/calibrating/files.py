@@ -16,6 +16,7 @@ from calibration.stored import Size
 from edge.files.atomic import write_atomically
 from edge.files.tables import Table, read_table
 
+_VERSIONS = FORMAT_VERSION, str(FORMAT_VERSION)
 MAX_BYTES = 1 << 20
 MAX_POSITION_PX = 1e6
 EYES: tuple[Eye, Eye] = ("right", "left")  # in Pupil's order, 0 and 1
@@ -58,6 +59,8 @@ def read_lenses(path: Path) -> list[Lens]:
     measured = [entry for entry in entries if entry.get("cam_type") != "dummy"]
     if not measured:
         raise ValueError(f"{path} {trouble.format('no measured lens')}")
+    if not all("dist_coefs" in entry for entry in measured):  # or a misspelt one would pass as none
+        raise ValueError(f"{path} {trouble.format('no dist_coefs; write [] for no distortion')}")
     return [_build(Lens, entry, path, trouble) for entry in measured]
 
 
@@ -120,8 +123,8 @@ def _read(path: Path, parse: Callable[[bytes], Any], trouble: str) -> dict[str, 
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} {trouble.format(error)}") from None
     fields = {name.lower() if isinstance(name, str) else name: v for name, v in fields.items()}
-    if (version := fields.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
+    if (version := fields.get("format_version", FORMAT_VERSION)) not in _VERSIONS:
+        raise ValueError(f"{path} has format version {version!r}; upgrade gazed to read it")
     return fields
 
 

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from benchmarks import made_inputs
 from edge.calibrating.files import load_calibration, save_lens
 from edge.cli import main
+from edge.recording.writer import RecordingWriter
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
 from tests.calibration.wearer import FIVE, LENS, NINE, held, pairs_along, true_eye
@@ -141,3 +144,18 @@ def test_real_eye_video(real_data):
     data = real_data / "nine-point"
     sources = f"--eye '{data}/3/eye.avi' --targets '{data}/3/targets.csv'"
     assert report(f"{sources} --intrinsics '{data}/scene.json' --out a")["accuracy_deg"] <= 0.85
+
+
+def test_from_a_recording_of_both_eyes_side_by_side():
+    about = {"settings": {"cameras": {"right": {"source": "/dev/video0", "half": "right"}}}}
+    (folder := Path("recording")).mkdir()
+    frames = made_inputs.round_of_frames()
+    with closing(RecordingWriter(folder, 0, 0, about)) as writer:
+        for index, pixels in enumerate(frames):
+            writer.add_frame("right", np.hstack([frames[0], pixels]), index * 16_000_000, index)
+        writer.flush()
+    made_inputs.write_targets(Path("targets.csv"), len(frames))
+    made_inputs.write_lens(Path("scene.json"))
+    fitted = report("--eye recording --targets targets.csv --intrinsics scene.json --out a.json")
+    assert fitted["accuracy_deg"] < 1
+    assert load_calibration(Path("a.json")).eyes["right"].centre_px[0] > 192
