@@ -16,6 +16,7 @@ YUNET = "opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.o
 YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 MAX_BYTES = 16 << 20
 TIMEOUT_S = 20
+ERRORS_ONLY = 2  # a log level of OpenCV's
 MIN_SCORE = 0.6
 SEARCH_SIDES_PX = (256, 640)  # the quick search finds anyone who sits at the camera
 
@@ -24,7 +25,8 @@ class FaceDetector:
     def __init__(self, path: Path | None = None) -> None:
         model = _fetched() if path is None else _read(Path(path))
         # OpenCV 5 warns about a setting that its own detector makes.
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+        set_log_level = getattr(cv2.utils, "logging", cv2).setLogLevel  # it moved after 4.11
+        level = set_log_level(ERRORS_ONLY)
         try:
             self._network = cv2.FaceDetectorYN.create(
                 "onnx", np.frombuffer(model, np.uint8), np.empty(0, np.uint8), (32, 32), MIN_SCORE
@@ -35,7 +37,7 @@ class FaceDetector:
                 f"{path} is not a YuNet face detector; name {YUNET.rpartition('/')[2]}"
             ) from error
         finally:
-            cv2.utils.logging.setLogLevel(level)
+            set_log_level(level)
 
     def find_eyes(self, pixels: np.ndarray) -> np.ndarray | None:
         """(2, 2): roughly where the largest face has its eyes, the image's left one first."""

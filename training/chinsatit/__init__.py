@@ -1,3 +1,1 @@
-"""Chinsatit and Saitoh (2017), CNN-Based Pupil Center Detection for Wearable Gaze Estimation
-System. Applied Computational Intelligence and Soft Computing, 8718956.
-"""
+"""Chinsatit and Saitoh (2017): a classifier of eye states, ahead of regressors of the centre."""

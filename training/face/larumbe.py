@@ -1,6 +1,4 @@
-"""Larumbe-Bergera et al. (2021), Accurate Pupil Center Detection in Off-the-Shelf Eye Tracking
-Systems Using Convolutional Neural Networks. Sensors 21(20), 6847.
-"""
+"""Larumbe-Bergera et al. (2021): six eye landmarks from a fine-tuned ResNet-50."""
 
 import math
 from itertools import pairwise
