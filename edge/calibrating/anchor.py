@@ -38,7 +38,7 @@ class Sketch:
         wide = cv2.GaussianBlur(grey, (0, 0), 2.0)
         detail = (cv2.GaussianBlur(grey, (0, 0), 0.8) - wide) / (wide + 20)
         detail /= np.hypot(detail, np.float32(0.01))  # so that a glint outweighs no wrinkle
-        return cls(detail, size / reduced, np.array(pupil_px))
+        return cls(detail.astype(np.float16), size / reduced, np.array(pupil_px))
 
 
 class Match(NamedTuple):
@@ -53,11 +53,12 @@ class Anchor:
     """What held still over some seconds of sketches, away from the iris."""
 
     def __init__(self, sketches: Sequence[Sketch], radius_px: float) -> None:
-        self._details = np.array([sketch.detail for sketch in sketches])
+        self._details = np.array([sketch.detail for sketch in sketches])  # float16, to save memory
+        details = self._details.astype(np.float32)
         self._pupils_px = np.array([sketch.pupil_px for sketch in sketches])
         self._step_px, self._radius_px = sketches[0].step_px, radius_px
-        self._usual = np.median(self._details, axis=0)
-        variance = cv2.GaussianBlur(np.mean((self._details - self._usual) ** 2, axis=0), (0, 0), 2)
+        self._usual = np.median(details, axis=0)
+        variance = cv2.GaussianBlur(np.mean((details - self._usual) ** 2, axis=0), (0, 0), 2)
         self._inside = np.pad(np.ones(np.subtract(variance.shape, 2 * BORDER), np.float32), BORDER)
         self._weights = self._inside * (STEADY_VARIANCE / (variance + STEADY_VARIANCE)) ** 2
         iris = round(IRIS_RADIUS * radius_px / self._step_px[0])
@@ -66,14 +67,14 @@ class Anchor:
 
     def match(self, recent: Sequence[Sketch], held_px: np.ndarray) -> Match:
         """How far the recent sketches have moved. `held_px` is the shift in force."""
-        details = np.array([sketch.detail for sketch in recent])
+        details = np.array([sketch.detail for sketch in recent], np.float32)
         rough = self._align(np.median(details, axis=0), self._usual, held_px)
         unslipped_px = np.array([sketch.pupil_px for sketch in recent]) - rough.shift_px
         distances_px = np.linalg.norm(unslipped_px[:, None] - self._pupils_px, axis=2)
         familiar = distances_px.min(axis=1) < FAMILIAR_DISTANCE * self._radius_px
         if familiar.sum() < MIN_FAMILIAR:
             return rough
-        alike = self._details[distances_px[familiar].argmin(axis=1)]
+        alike = self._details[distances_px[familiar].argmin(axis=1)].astype(np.float32)
         fine = self._align(details[familiar].mean(axis=0), alike.mean(axis=0), held_px)
         return fine._replace(familiar=True)
 
