@@ -136,9 +136,11 @@ def test_a_webcam_is_calibrated_and_closed_eyes_give_no_gaze(gazed, yunet, sitte
     fit = gazed("calibrate", *face, "--eye", folder, *screen, "--out", calibration, "--json")
     assert json.loads(fit.stdout)["accuracy_deg"] < 4
     gazed("track", folder, *face, "--calibration", calibration, "--out", tmp_path / "out.csv")
-    first, *_, closed, dark = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-    assert list(first)[:15] == ["frame", "file", "time_s", *COLUMNS]
-    assert (float(first["gaze_x"]), float(first["gaze_y"])) == pytest.approx((160, 140), abs=150)
+    *looks, closed, dark = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert list(closed)[:15] == ["frame", "file", "time_s", *COLUMNS]
+    gaze_px = np.array([(row["gaze_x"], row["gaze_y"]) for row in looks], float)
+    misses_px = gaze_px - np.repeat(grid, 12, axis=0) * (800, 400) - (960, 540)
+    assert np.linalg.norm(misses_px, axis=1).mean() < 145  # 4° at the middle of this screen
     assert closed["gaze_x"] == dark["gaze_x"] == dark["lp_x"] == ""
     tracker = open_face_tracker(detector=yunet)
     assert tracker.track(frames[-2]).left.state is EyeState.CLOSED
