@@ -16,18 +16,18 @@ from firmware_bridge.sample import EyeSample, EyeState
 CELL_PX = 8  # of the classifier's map: per cell a score, the offset to the pupil, and its log size
 PUPIL_PX = 18  # the major axis, in a close-up that fits
 
-SURELY_CLOSED = 2.0  # the classifier's logit above which the regressor is skipped
+SURELY_OPEN = -2.0  # the classifier's logit below which a lost pupil is not taken for a blink
 SURELY_ABSENT = 2.0  # the regressor's logit above which a closer look is no use
 # Expected errors are in close-up pixels, and so relative to the pupil's size.
-REPORTED_ERROR_PX = 2.2  # beyond this, a dark patch among lashes is likelier than a pupil
-FOLLOWED_ERROR_PX = 0.8
-FOLLOWED_ABSENT = -2.5
+REPORTED_ERROR_PX = 2.5  # beyond this, a dark patch among lashes is likelier than a pupil
+FOLLOWED_ERROR_PX = 1.4
+FOLLOWED_ABSENT = -1.5
 FRAMES_BETWEEN_SEARCHES = 30  # bounds how long a look-alike could be followed
 MOST_CLOSE_UPS = 3
-SETTLED_OFFSET_PX = 3.0  # beyond these, a better centred close-up measures better
-SETTLED_LOG_SIZE = 0.15
+SETTLED_OFFSET_PX = 3.5  # beyond these, a better centred close-up measures better
+SETTLED_LOG_SIZE = 0.2
 # How the logarithm of the expected error falls with the share of the outline that is found.
-SUPPORT_GAIN, USUAL_SUPPORT = 1.5, 0.5
+SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
 
 CLOSED = EyeSample(EyeState.CLOSED)
 
@@ -67,20 +67,20 @@ class EyeTracker(Tracker[EyeSample]):
         followed, self._followed = self._followed, None
         if followed and pixels.shape == self._shape:
             self._frames_followed += 1
-            found = yield from self._measure(pixels, followed, passes=2)
+            found = yield from self._measure(pixels, followed, 2, FOLLOWED_ABSENT)
             if found and found.next_look:
                 return self._report(found, found.absent)
 
         self._shape, self._frames_followed = pixels.shape, 0
         closed, guess = yield from self._search(pixels)
-        if closed > SURELY_CLOSED:
+        if closed > 0:
             return CLOSED
-        found = yield from self._measure(pixels, guess, MOST_CLOSE_UPS)
+        found = yield from self._measure(pixels, guess, MOST_CLOSE_UPS, SURELY_ABSENT)
         if found:
             absent = (closed + found.absent) / 2
             if _sigmoid(-absent) * _chance_within(REPORTED_ERROR_PX, found.error_px) > 0.5:
                 return self._report(found, absent)
-        return CLOSED if closed > -2 else EyeSample(EyeState.MEDIUM)
+        return CLOSED if closed > SURELY_OPEN else EyeSample(EyeState.MEDIUM)
 
     def _search(self, pixels: np.ndarray) -> Steps[tuple[float, _Guess]]:
         classifier = self.runners["classifier"]
@@ -99,7 +99,7 @@ class EyeTracker(Tracker[EyeSample]):
         )
 
     def _measure(
-        self, pixels: np.ndarray, guess: _Guess, passes: int
+        self, pixels: np.ndarray, guess: _Guess, passes: int, most_absent: float
     ) -> Steps[_Measurement | None]:
         regressor = self.runners["regressor"]
         x, y, major = guess
@@ -107,7 +107,7 @@ class EyeTracker(Tracker[EyeSample]):
             look, step_px = _Guess(x, y, major), major / PUPIL_PX
             values = yield regressor, close_up(pixels, x, y, step_px, regressor.input_shape[1])
             right, down, log_size, stretch, shear, log_error, absent, covered = values.tolist()
-            if not absent < SURELY_ABSENT:
+            if not absent < most_absent:
                 return None
             x, y, major = x + right * step_px, y + down * step_px, major * _exp(log_size)
             misfit = max(
@@ -115,7 +115,7 @@ class EyeTracker(Tracker[EyeSample]):
             )
             if misfit < 1:
                 break
-        if misfit > 0.4:  # otherwise the close-up stays put: resampling anew would add jitter
+        if misfit > 0.3:  # otherwise the close-up stays put: resampling anew would add jitter
             look = _Guess(x, y, major)
 
         minor = major * _exp(-math.hypot(stretch, shear))

@@ -7,12 +7,13 @@ _WARP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 # Shrinking by more than this skips pixels, so the view is sampled at twice its size and halved.
 # That costs the same for any frame, unlike a true area average.
 _MOST_SHRINKING = 1.5
+_MOST_SHRINKING_OF_OVERVIEW = 2.2  # a search needs no sub-pixel detail
 
 
 def overview(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     """The whole frame, stretched to (1, 1, height, width)."""
     rows, columns = pixels.shape[:2]
-    if max(rows / height, columns / width) <= _MOST_SHRINKING:
+    if max(rows / height, columns / width) <= _MOST_SHRINKING_OF_OVERVIEW:
         return _as_input(cv2.resize(pixels, (width, height)))
     if (rows, columns) != (2 * height, 2 * width):
         pixels = cv2.resize(pixels, (2 * width, 2 * height))
