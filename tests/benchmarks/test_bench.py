@@ -37,6 +37,6 @@ def test_a_missed_budget_fails_after_the_table(gazed):
 def test_frames_that_come_too_fast_are_dropped(gazed, tmp_path):
     labelled_folder(tmp_path)
     results = json.loads(
-        gazed("bench", "--eye", tmp_path, "--seconds", 0.2, "--rate", 1e6, "--json").stdout
+        gazed("bench", "--eye", tmp_path, "--seconds", 0.2, "--rate", 1e4, "--json").stdout
     )
     assert results["backends"][results["default"]]["paced"]["dropped"] > 0
