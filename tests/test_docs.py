@@ -29,7 +29,8 @@ PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("edge/m
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 # Hardware, a network, root, or other people's data.
 CANNOT_RUN = re.compile(
-    r"/dev/|--(engines|peers|budget-ms|face)|GAZED_DATA|gi4e|sudo|^gazed (flash|bundle|cameras --out)"
+    r"/dev/|--(engines|peers|budget-ms|face)|GAZED_DATA|gi4e|sudo"
+    r"|^gazed (flash|bundle|cameras --out)"
 )
 EXTRAS = {"train": "torch", "--lsl": "pylsl", "--pupil-api": "zmq", "pupil_labs": "pupil_labs"}
 SHORTER = {"demo": "--seconds 0.2", "run": "--seconds 0.2", "train": "--steps 2 --batch 8"}

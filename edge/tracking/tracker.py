@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
+import cv2
 import numpy as np
 
 from edge.inference.onnx_runner import OnnxRunner
@@ -38,6 +39,8 @@ class Tracker(ABC, Generic[Result]):
                 f"{folder} holds {self.manifest.method} models, which {type(self).__name__} "
                 "does not run; open them with edge.tracking.trackers.open_tracker"
             )
+        # Waking OpenCV's pool for a close-up costs more than the work, and keeps every core busy.
+        cv2.setNumThreads(threads)
         open_runner = open_runner or partial(OnnxRunner, threads=threads)
         self.runners = {
             role: open_runner(network_path(folder, role)) for role in self.manifest.sha256
