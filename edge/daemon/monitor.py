@@ -9,6 +9,7 @@ from firmware_bridge.sample import GazeSample
 
 WINDOW_NS = 2_000_000_000
 HEALTHY_NS = 1_000_000_000
+SILENCE_NS = 100_000_000
 MAX_SAMPLES = 1000
 
 
@@ -24,6 +25,8 @@ class Monitor(Service):
         recent = [s for s in self._samples.copy() if now_ns - s.capture_ns < WINDOW_NS]
         tracked = [sample for sample in recent if sample.left or sample.right]
         span_ns = tracked[-1].capture_ns - tracked[0].capture_ns if tracked else 0
+        if tracked:  # a short burst followed by silence is not a high rate
+            span_ns = max(span_ns, now_ns - tracked[0].capture_ns - SILENCE_NS)
         return {
             "healthy": bool(tracked) and now_ns - tracked[-1].capture_ns < HEALTHY_NS,
             "rate_hz": (len(tracked) - 1) * 1e9 / span_ns if span_ns else 0.0,
