@@ -170,7 +170,8 @@ class Feed:
         if len(self._waiting) == self._waiting.maxlen:
             self.dropped += 1
         self._waiting.append(frame)
-        self._expected_ns = frame.capture_ns + self.period_ns
+        # After one frame the period is only a guess, and too long a one lets a partner run ahead.
+        self._expected_ns = frame.capture_ns + (self.period_ns if len(times_ns) > 1 else 0)
         self._wake(self)
         if self.error:
             log.info("The %s camera is back.", self.name)
