@@ -131,8 +131,10 @@ def test_a_stalled_disk_stops_the_recording_and_loses_nothing(rig, monkeypatch, 
     path = rig.recorder.start()
     rig.feed(scanpath(0.1))
     wait_for((path / "left.mkv").exists)
+    wait_for(lambda: list(open_recording(path).samples()))  # the calibration has been synced
     recovered = threading.Event()
     monkeypatch.setattr(os, "fsync", lambda _: recovered.wait())
+    rig.feed(scanpath(0.1))
     monkeypatch.setattr(spool, "MAX_DELAY_S", 0.5)
     assert "too slow" in rig.feed_until_stopped()
     assert "too slow" in rig.recorder.status()["error"] and "too slow" in caplog.text
