@@ -61,7 +61,7 @@ def train(
         if device.type == "cuda" and method.REPLAYABLE:
             step = _replayed(step)
         try:
-            _repeat(step, method, pool, plan, checkpoint, progress)
+            _repeat(step, batch, method, pool, plan, checkpoint, progress)
         except KeyboardInterrupt:
             checkpoint.save(progress)
             tqdm.write("Saved. The same command goes on from here.", sys.stderr)
@@ -75,13 +75,19 @@ def train(
 
 
 def _repeat(
-    step: Step, method: Method, pool: Pool, plan: Plan, checkpoint: Checkpoint, progress: Progress
+    step: Step,
+    batch: int,
+    method: Method,
+    pool: Pool,
+    plan: Plan,
+    checkpoint: Checkpoint,
+    progress: Progress,
 ) -> None:
     groups = [group for optimizer in checkpoint.optimizers for group in optimizer.param_groups]
     full_rates = [float(group["lr"]) for group in groups]
     started = time.monotonic() - progress.seconds
     reported = saved = progress.seconds
-    first_step, batch = progress.steps, plan.batch or method.BATCH[plan.device]
+    first_step = progress.steps
     layout = "Training {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=plan.share_done(progress), bar_format=layout, disable=None) as bar:
         while (done := plan.share_done(progress)) < 1:

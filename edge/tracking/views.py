@@ -15,8 +15,7 @@ def overview(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     rows, columns = pixels.shape[:2]
     if max(rows / height, columns / width) <= _MOST_SHRINKING_OF_OVERVIEW:
         return _as_input(cv2.resize(pixels, (width, height)))
-    if (rows, columns) != (2 * height, 2 * width):
-        pixels = cv2.resize(pixels, (2 * width, 2 * height))
+    pixels = cv2.resize(pixels, (2 * width, 2 * height))
     return _as_input(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
 
 
