@@ -114,8 +114,9 @@ def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool
         source_y = np.clip(y, top + 0.5, np.maximum(bottom - 1, top + 0.5))
         source_y += (y - source_y) * near_iris * (y > top)
         eyeball = cv2.remap(strip.light, source, source_y, cv2.INTER_CUBIC)
-    shadow = rng.uniform(0.1, 0.75) if repaint else 0.6 * min(1, 3 * max(glance.closing, 0))
-    eyeball *= 1 - shadow * bell(y - lowered, rng.uniform(1.5, 5))
+        if rng.random() < 0.8:
+            _relight(eyeball, moved - (x[0, 0], y[0, 0]), glance, rng)
+    eyeball *= 1 - rng.uniform(0, 0.75) * bell(y - lowered, rng.uniform(1.5, 7))
 
     # The lid's margin moves as one, and the skin above it unfolds.
     drop = lowered - upper
@@ -125,7 +126,8 @@ def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool
     blend(skin, eyeball, np.clip(np.minimum(y - lowered, lower - y) + 0.3, 0, 1))
     lashes = bell(y - lowered - rng.uniform(0, 1.5), rng.uniform(1, 2.8)) * (1 - across**4)
     lashes *= 1 + 0.2 * rng.standard_normal(len(across), np.float32)
-    skin *= 1 - np.clip(lashes * rng.uniform(0.2, 0.8) * max(glance.closing, 0), 0, 0.95)
+    darkness = rng.uniform(0.2, 0.8) * max(glance.closing, rng.random() ** 2)
+    skin *= 1 - np.clip(lashes * darkness, 0, 0.95)
     strip.light[rows, columns] = skin
     label_pupil(strip, eye, moved, *(np.interp(moved[0], x[0], lid) for lid in (lowered, lower)))
 
@@ -148,9 +150,27 @@ def _eyeball(
     tone *= 1 - rng.uniform(0, 0.5) * bell(radius - 0.9, 0.2)
     tone *= 1 - rng.uniform(0.4, 0.9) * ramp(rng.uniform(0.25, 0.55) - radius, 0.15)
     blend(eyeball, tone, ramp(1 - radius, rng.uniform(0.12, 0.3)))
-    for _ in range(rng.integers(3)):
+    _add_glints(eyeball, pupil_px, glance, rng)
+    return eyeball
+
+
+def _relight(
+    eyeball: np.ndarray, pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
+) -> None:
+    """The studio's flash marks every pupil alike and whitens every eye; a room does neither."""
+    height, width = eyeball.shape
+    from_pupil = np.hypot(COLUMNS[:width] - float(pupil_px[0]), ROWS[:height] - float(pupil_px[1]))
+    matt = cv2.morphologyEx(eyeball, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    blend(eyeball, matt, ramp(0.75 * IRIS_PX - from_pupil, 2))
+    eyeball *= rng.uniform(0.6, 1.05)
+    _add_glints(eyeball, pupil_px, glance, rng)
+
+
+def _add_glints(
+    eyeball: np.ndarray, pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
+) -> None:
+    for _ in range(rng.choice(3, p=(0.5, 0.3, 0.2))):
         x, y = pupil_px + IRIS_PX * (rng.normal(0, 0.35, 2) - (0.4 * glance.right, 0.1))
         size = rng.uniform(1, 4.5)
         glint = Ellipse(x, y, size, size * rng.uniform(0.5, 1), rng.uniform(0, 180))
         paint.spot(eyeball, glint, 1.4, 1.5, rng.uniform(0.2, 1))
-    return eyeball

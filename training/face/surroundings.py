@@ -112,6 +112,8 @@ def hide_eye(strip: Strip, rng: np.random.Generator) -> None:
 
 def photograph(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Through a webcam that has 28 to 96 pixels between the eyes."""
+    if rng.random() < 0.15:  # the head moves during the exposure
+        light = cv2.blur(light, (int(rng.choice([3, 5, 7])), int(rng.choice([1, 1, 3]))))
     zoom = min(1.0, np.exp(rng.uniform(np.log(0.29), 0.2)))
     size = round(WIDTH * zoom), round(HEIGHT * zoom)
     small = cv2.resize(light, size, interpolation=cv2.INTER_AREA)
