@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from edge.files.images import decode_jpeg, jpeg_size
+
 Start = Callable[[], int]  # when time 0 of several files plays; 0 until that is decided
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False)
 class Frame:
     """Times are on `time.monotonic_ns()`. The pixels belong to the frame and are never reused."""
 
@@ -18,6 +21,39 @@ class Frame:
     arrival_ns: int  # when its bytes reached this process, before decoding
     sequence: int  # a gap is a frame that the source dropped
     jpeg: bytes | None = None  # the camera's own encoding of `pixels`, if it sent one
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def repeats(self, other: "Frame") -> bool:
+        return self._glimpse() == other._glimpse() and np.array_equal(self.pixels, other.pixels)
+
+    def _glimpse(self) -> bytes:
+        return self.pixels[::64].tobytes()
+
+
+class JpegFrame(Frame):
+    """A colour JPEG that is checked at once, but decoded only if its pixels are asked for."""
+
+    jpeg: bytes
+
+    def __init__(self, jpeg: bytes, capture_ns: int, arrival_ns: int, sequence: int) -> None:
+        self.capture_ns, self.arrival_ns, self.sequence = capture_ns, arrival_ns, sequence
+        self.jpeg = jpeg
+        self._thumbnail = decode_jpeg(jpeg, colour=False, thumbnail=True)
+
+    @cached_property
+    def pixels(self) -> np.ndarray:  # type: ignore[override]
+        return decode_jpeg(self.jpeg, colour=True)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return jpeg_size(self.jpeg)
+
+    def _glimpse(self) -> bytes:
+        return self._thumbnail.tobytes()
 
 
 class CorruptFrame(OSError):

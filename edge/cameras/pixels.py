@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge.cameras.frame import CorruptFrame
+from edge.cameras.frame import CorruptFrame, Frame, JpegFrame
 from edge.files.images import decode_jpeg
 
 _BYTES_PER_PIXEL = {"grey": 1, "yuyv": 2, "y10": 2, "y16": 2, "bgr": 3}
@@ -19,13 +19,20 @@ class Layout:
     stride: int = 0  # bytes from one row to the next
     bit_shift: int = 0
 
-    def decode(self, data: bytes, colour: bool) -> np.ndarray:
-        if self.format == "mjpeg":
-            try:
-                return decode_jpeg(data, colour)
-            except ValueError as error:
-                raise CorruptFrame(f"a corrupt JPEG frame ({error})") from error
+    def frame(
+        self, data: bytes, colour: bool, capture_ns: int, arrival_ns: int, sequence: int
+    ) -> Frame:
+        times = capture_ns, arrival_ns, sequence
+        if self.format != "mjpeg":
+            return Frame(self.unpack(data, colour), *times)
+        try:
+            if colour:  # a scene, which is large and seldom looked at
+                return JpegFrame(data, *times)
+            return Frame(decode_jpeg(data, colour), *times, data)
+        except ValueError as error:
+            raise CorruptFrame(f"a corrupt JPEG frame ({error})") from error
 
+    def unpack(self, data: bytes, colour: bool) -> np.ndarray:
         rows = self._rows(data)
         match self.format:
             case "bgr":

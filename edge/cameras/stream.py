@@ -1,6 +1,7 @@
 """What cameras at the end of a pipe, a socket or a serial line have in common."""
 
 import math
+import mmap
 import os
 import select
 import time
@@ -30,6 +31,8 @@ class StreamCamera(ABC):
         self._descriptor, self._layout, self._colour = descriptor, layout, colour
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
+        # Made once: the kernel would map and unmap so large a buffer for every read.
+        self._chunk = memoryview(mmap.mmap(-1, CHUNK_BYTES, mmap.MAP_PRIVATE))
         self._clock = DeviceClock()
         self._sequence = -1
         self._awake_ns = time.monotonic_ns()
@@ -75,7 +78,7 @@ class StreamCamera(ABC):
 
     def _receive(self) -> bytes:
         try:
-            data = os.read(self._descriptor, CHUNK_BYTES)
+            data = bytes(self._chunk[: os.readv(self._descriptor, [self._chunk])])
         except BlockingIOError:
             return b""
         except OSError as error:
@@ -86,7 +89,5 @@ class StreamCamera(ABC):
 
     def _frame(self, payload: Payload, arrival_ns: int) -> Frame:
         data, stamp_ns = payload
-        pixels = self._layout.decode(data, self._colour)
         capture_ns = self._clock.capture_ns(stamp_ns, arrival_ns)
-        jpeg = data if self._layout.format == "mjpeg" else None
-        return Frame(pixels, capture_ns, arrival_ns, self._sequence, jpeg)
+        return self._layout.frame(data, self._colour, capture_ns, arrival_ns, self._sequence)

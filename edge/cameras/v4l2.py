@@ -64,11 +64,8 @@ class V4l2Camera:
             return None
         if corrupt:
             raise CorruptFrame(f"{self._device.path} marked a frame as damaged")
-        pixels = self._layout.decode(data, self._colour)
-        jpeg = data if self._layout.format == "mjpeg" else None
-        return Frame(
-            pixels, self._capture_ns(stamp_ns, arrival_ns), arrival_ns, self._sequence, jpeg
-        )
+        capture_ns = self._capture_ns(stamp_ns, arrival_ns)
+        return self._layout.frame(data, self._colour, capture_ns, arrival_ns, self._sequence)
 
     def close(self) -> None:
         self._resources.close()

@@ -16,10 +16,10 @@ class View:
 
     def __init__(self, settings: CameraSettings) -> None:
         self._settings = settings
-        self._whole = settings == settings.capture
+        self.whole = settings == settings.capture
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
-        if self._whole:
+        if self.whole:
             return pixels
         left, top, width, height = self._region(pixels.shape)
         pixels = pixels[top : top + height, left : left + width]
@@ -31,7 +31,7 @@ class View:
 
     def restore(self, eye: EyeSample, delivered_shape: tuple[int, ...]) -> EyeSample:
         """Moves a pupil found in the view to the frame as the camera delivered it."""
-        if self._whole or eye.x is None or eye.y is None:
+        if self.whole or eye.x is None or eye.y is None:
             return eye
         x, y = self.restore_px(eye.x, eye.y, delivered_shape)
         angle_deg, settings = eye.angle_deg, self._settings

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from edge.cameras import open_camera
 from edge.cameras.frame import Camera, CorruptFrame, Frame, Start
 from edge.cameras.settings import CameraSettings
@@ -85,7 +83,7 @@ class Feed:
 
     @property
     def size(self) -> tuple[int, int] | None:
-        return self.newest.pixels.shape[1::-1] if self.newest else None
+        return self.newest.size if self.newest else None
 
     @property
     def finished(self) -> bool:
@@ -152,10 +150,7 @@ class Feed:
 
     def _repeats(self, frame: Frame) -> bool:
         """Noise makes every real exposure differ, so an exact copy is a frozen camera."""
-        if not self._live or self.newest is None:
-            return False
-        old, new = self.newest.pixels, frame.pixels
-        return old[::64].tobytes() == new[::64].tobytes() and np.array_equal(old, new)
+        return self._live and self.newest is not None and frame.repeats(self.newest)
 
     def _accept(self, frame: Frame) -> None:
         times_ns = self._times_ns

@@ -47,6 +47,8 @@ class FrameLoop:
             self._serve_side(now_ns)
             side.share(frames, samples)
             systemd.feed_watchdog(now_ns)
+            if samples:
+                eyes.look_ahead()
 
     def summary(self) -> str:
         skipped = sum(feed.dropped for feed in set(self._eyes.feeds.values()))

@@ -1,7 +1,6 @@
 """The scene camera, which the side process reads."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from edge.cameras.frame import Frame
 from edge.cameras.settings import CameraSettings
@@ -37,7 +36,7 @@ class Scene:
             frames, feed.failure = [], error
         if feed.failure:  # a mistake in the settings, which ends the run
             self._link.fail(feed.failure)
-        size = frames[-1].pixels.shape[1::-1] if frames else self.size
+        size = frames[-1].size if frames else self.size
         if size != self.size or (not self._tried and feed.lost):
             self.size, self._tried = size, True
             self._link.send("scene", size)
@@ -55,5 +54,7 @@ class Scene:
         self._wake()
 
     def _in_view(self, frame: Frame) -> Frame:
+        if self._view.whole:
+            return frame
         pixels = self._view.apply(frame.pixels)
-        return frame if pixels is frame.pixels else replace(frame, pixels=pixels, jpeg=None)
+        return Frame(pixels, frame.capture_ns, frame.arrival_ns, frame.sequence)

@@ -10,7 +10,8 @@ import simplejpeg
 MAX_PIXELS = 64_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
-_PADDING = re.compile(r": [1-8] extraneous bytes before marker")
+_PADDING = re.compile(r": [1-8] extraneous bytes before marker 0x(\w\w)")
+_END_MARKER = "d9"
 
 # Pillow's. Our own limit is lower, and is an error.
 warnings.filterwarnings("ignore", r"Image size .* could be decompression bomb")
@@ -70,21 +71,32 @@ def read_image(path: Path, colour: bool) -> np.ndarray:
     return np.array(image if image.mode == "L" else image.convert("L"))
 
 
-def decode_jpeg(data: bytes, colour: bool) -> np.ndarray:
-    """Raises ValueError for damage that other decoders paint over with grey or shifted blocks."""
+def jpeg_size(data: bytes) -> tuple[int, int]:
+    """Width and height."""
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
     except KeyError as error:  # simplejpeg's word for a header that ends early
         raise ValueError("its header is incomplete") from error
     check_size(width, height, "a JPEG frame")
-    space = "BGR" if colour else "GRAY"
+    return width, height
+
+
+def decode_jpeg(data: bytes, colour: bool, thumbnail: bool = False) -> np.ndarray:
+    """Raises ValueError for damage that other decoders paint over with grey or shifted blocks.
+
+    A `thumbnail` has an eighth of each side. It finds the same damage in a third of the time.
+    """
+    width, height = (-(-side // 8) if thumbnail else side for side in jpeg_size(data))
+    pixels = np.empty((height, width, 3) if colour else (height, width), np.uint8)
+    layout = "BGR" if colour else "GRAY", False, False, int(thumbnail), int(thumbnail), 1, pixels
     try:
-        pixels = simplejpeg.decode_jpeg(data, space, strict=True)
+        simplejpeg.decode_jpeg(data, *layout, strict=True)
     except ValueError as error:
-        if not _PADDING.search(str(error)):  # many sound USB cameras pad every frame
+        if not (padding := _PADDING.search(str(error))):  # many sound USB cameras pad every frame
             raise
-        pixels = simplejpeg.decode_jpeg(data, space, strict=False)
-    return pixels if colour else pixels.reshape(height, width)
+        if padding[1] != _END_MARKER:  # padding at the end is met when every row is done
+            simplejpeg.decode_jpeg(data, *layout, strict=False)
+    return pixels
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:

@@ -8,7 +8,7 @@ import numpy as np
 from edge.models.manifest import EYE_MODELS
 from edge.tracking.edge_fit import centre_on_edge
 from edge.tracking.metrics import HIT_PX, REFERENCE_DIAGONAL_PX
-from edge.tracking.tracker import Steps, Tracker
+from edge.tracking.tracker import Steps, Tracker, run_alone
 from edge.tracking.views import close_up, overview
 from firmware_bridge.sample import EyeSample, EyeState
 
@@ -65,7 +65,7 @@ class EyeTracker(Tracker[EyeSample]):
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
         followed, self._followed = self._followed, None
-        if followed and pixels.shape == self._shape:
+        if followed and pixels.shape == self._shape and not self._search_is_due:
             self._frames_followed += 1
             found = yield from self._measure(pixels, followed, 2, FOLLOWED_ABSENT)
             if found and found.next_look:
@@ -81,6 +81,19 @@ class EyeTracker(Tracker[EyeSample]):
             if _sigmoid(-absent) * _chance_within(REPORTED_ERROR_PX, found.error_px) > 0.5:
                 return self._report(found, absent)
         return CLOSED if closed > SURELY_OPEN else EyeSample(EyeState.MEDIUM)
+
+    def look_ahead(self, pixels: np.ndarray) -> None:
+        """Makes the search that is due. If it finds the followed pupil, the next needs none."""
+        if self._followed and self._search_is_due:
+            closed, guess = run_alone(self._search(pixels))
+            if closed < 0 and math.dist(guess[:2], self._followed[:2]) < self._followed.major / 2:
+                self._frames_followed = 0
+            else:
+                self._followed = None
+
+    @property
+    def _search_is_due(self) -> bool:
+        return self._frames_followed >= FRAMES_BETWEEN_SEARCHES
 
     def _search(self, pixels: np.ndarray) -> Steps[tuple[float, _Guess]]:
         classifier = self.runners["classifier"]
@@ -128,7 +141,7 @@ class EyeTracker(Tracker[EyeSample]):
         )
 
     def _report(self, found: _Measurement, absent: float) -> EyeSample:
-        if self._frames_followed < FRAMES_BETWEEN_SEARCHES and not self.stills:
+        if not self.stills:
             self._followed = found.next_look
         hit_px = HIT_PX * math.hypot(*self._shape[:2]) / REFERENCE_DIAGONAL_PX
         hit_chance = _chance_within(hit_px, found.error_px * found.major / PUPIL_PX)

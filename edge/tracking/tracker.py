@@ -57,17 +57,23 @@ class Tracker(ABC, Generic[Result]):
 
     def track(self, pixels: np.ndarray) -> Result:
         """`pixels` is uint8 of any size: grey, BGR or BGRA."""
-        steps = self.steps(checked(pixels))
-        try:
-            runner, image = next(steps)
-            while True:
-                runner, image = steps.send(runner.run(image)[0])
-        except StopIteration as done:
-            return done.value
+        return run_alone(self.steps(checked(pixels)))
+
+    def look_ahead(self, pixels: np.ndarray) -> None:  # noqa: B027
+        """May be given the frame just tracked, while there is time to spare the next one work."""
 
     def close(self) -> None:
         for runner in self.runners.values():
             runner.close()
+
+
+def run_alone(steps: Steps[Result]) -> Result:
+    try:
+        runner, image = next(steps)
+        while True:
+            runner, image = steps.send(runner.run(image)[0])
+    except StopIteration as done:
+        return done.value
 
 
 def track_together(

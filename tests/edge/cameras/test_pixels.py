@@ -22,11 +22,11 @@ WORDS = GREY.astype("<u2")
 def test_padded_rows_become_grey(name, rows, shift):
     data = b"".join(row.tobytes().ljust(64, b"\xff") for row in rows)
     layout = Layout(name, 10, 4, 64, shift)
-    assert np.array_equal(layout.decode(data, colour=False), GREY)
-    assert layout.decode(data, colour=True).shape == (4, 10, 3)
+    assert np.array_equal(layout.unpack(data, colour=False), GREY)
+    assert layout.unpack(data, colour=True).shape == (4, 10, 3)
     with pytest.raises(CorruptFrame, match="192 bytes"):
-        layout.decode(data[:192], colour=False)
+        layout.unpack(data[:192], colour=False)
 
 
 def test_too_small_a_shift_saturates_rather_than_wraps():
-    assert (Layout("y16", 10, 4, 20, 2).decode((WORDS << 8).tobytes(), False) == 255).all()
+    assert (Layout("y16", 10, 4, 20, 2).unpack((WORDS << 8).tobytes(), False) == 255).all()
