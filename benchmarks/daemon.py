@@ -3,41 +3,39 @@
 Two 400×400 eyes at 200 Hz and a 720p scene at 30 Hz reach a real `gazed run` as MJPEG over
 loopback. A sample's latency runs from just before the first eye's JPEG is sent to the kernel's
 stamp on its datagram, so it includes decoding both eyes and the serial write.
+
+Then they are played from files. Each frame is decoded before it is due, so its latency is that of
+a raw camera's frame, and starts where Detector2D's time does.
 """
 
-import bisect
 import json
-import math
 import os
-import socket
-import struct
 import subprocess
 import sys
 import tempfile
 import time
-import tty
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from benchmarks import daemon_rig as rig
 from benchmarks.daemon_load import LOADS, LSL_ON_LOOPBACK
+from benchmarks.daemon_stage import EYE_HZ, SCENE_HZ, Stage
 from benchmarks.table import format_table
 from calibration.lens import Lens
 from edge.calibrating.files import save_calibration
-from edge.files.images import decode_jpeg
-from firmware_bridge import GazeReader, GazeSample, wire
+from edge.files.images import decode_jpeg, jpeg_size
+from edge.recording.matroska import MatroskaWriter
+from firmware_bridge import GazeReader
 
-EYE_HZ, SCENE_HZ, EYE_PX = 200, 30, 400
+EYE_PX = 400
 LOOP_S = 5
 SETTLE_S = 1.5
-SO_TIMESTAMPNS = 35
 # Name: whether serial is on, the load, and the case that it is compared with.
 CASES = {
     "UDP": (False, None, None),
@@ -45,85 +43,6 @@ CASES = {
     "console, calibrating": (True, "console", "serial and UDP"),
     "everything, flooded": (True, "everything", "UDP"),
 }
-
-
-class Stage:
-    """Plays the cameras, and receives what the daemon sends."""
-
-    def __init__(self, jpegs: dict[str, list[bytes]], stack: ExitStack) -> None:
-        self._jpegs = jpegs
-        self.cameras = {name: stack.enter_context(closing(rig.NetworkCamera())) for name in jpegs}
-        self.udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        self.udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
-        self.udp.bind(("127.0.0.1", 0))
-        self.udp.setblocking(False)
-        self._line, port = os.openpty()
-        stack.callback(os.close, self._line)
-        stack.callback(os.close, port)
-        tty.setraw(port)
-        os.set_blocking(self._line, False)
-        self.serial = os.ttyname(port)
-        self._tick = self._sent_ns = 0
-
-    def play(self, seconds: float) -> dict[str, float]:
-        sent_ns: list[int] = []
-        packets: list[tuple[int, bytes]] = []
-        due_s = time.monotonic()
-        for _ in range(round(seconds * EYE_HZ)):
-            time.sleep(max(due_s - time.monotonic(), 0))
-            packets += self._receive()
-            self._sent_ns = time.monotonic_ns()
-            sent_ns.append(self._sent_ns)
-            self._send_frames()
-            due_s = max(due_s, self._sent_ns / 1e9 - 0.1 / EYE_HZ) + 1 / EYE_HZ  # never in a burst
-        time.sleep(0.02)
-        return _score(sent_ns, [*packets, *self._receive()])
-
-    def stall(self) -> float:
-        """Milliseconds from the last frames to a sample that reports all three cameras lost."""
-        self.play(0.1)
-        time.sleep(0.3)
-        for wire_ns, packet in self._receive():
-            if len(cast(GazeSample, wire.decode(packet)).lost_cameras) == len(self.cameras):
-                return (wire_ns - self._sent_ns) / 1e6
-        return math.inf
-
-    def _send_frames(self) -> None:
-        self._tick += 1
-        for name, jpegs in self._jpegs.items():
-            rate_hz = SCENE_HZ if name == "scene" else EYE_HZ
-            index = self._tick * rate_hz // EYE_HZ
-            if index != (self._tick - 1) * rate_hz // EYE_HZ:
-                self.cameras[name].send(jpegs[index % len(jpegs)])
-
-    def _receive(self) -> Iterator[tuple[int, bytes]]:
-        with suppress(BlockingIOError):
-            os.read(self._line, 4096)
-        with suppress(BlockingIOError):
-            while True:
-                packet, [(_, _, stamp)], _, _ = self.udp.recvmsg(256, 64)
-                seconds, nanoseconds = struct.unpack("ll", stamp)
-                offset_ns = max(time.time_ns() - time.monotonic_ns() for _ in range(2))
-                yield seconds * 10**9 + nanoseconds - offset_ns, packet
-
-
-def _score(sent_ns: list[int], packets: list[tuple[int, bytes]]) -> dict[str, float]:
-    latencies_ms, eyes, valid = [], 0, 0
-    for wire_ns, packet in packets:
-        sample = cast(GazeSample, wire.decode(packet))
-        tick = bisect.bisect(sent_ns, sample.capture_ns) - 1
-        if tick >= 0 and (sample.left or sample.right):
-            latencies_ms.append((wire_ns - sent_ns[tick]) / 1e6)
-            eyes += bool(sample.left) + bool(sample.right)
-            valid += sample.valid
-    p50, p99, most = np.percentile(latencies_ms or [np.nan], [50, 99, 100]).tolist()
-    return {
-        "p50_ms": p50,
-        "p99_ms": p99,
-        "max_ms": most,
-        "dropped_percent": 100 - 50 * eyes / len(sent_ns),
-        "valid_percent": 100 * valid / len(sent_ns),
-    }
 
 
 @contextmanager
@@ -139,21 +58,38 @@ def _loaded(daemon: rig.Daemon, load: str | None) -> Iterator[dict[str, Any]]:
         done |= json.loads(clients.communicate()[0])
 
 
+def _sources(folder: Path, right: object, left: object, scene: object) -> list[object]:
+    return ["--config", folder / "settings.toml", "--eye", right, "--eye", left, "--scene", scene]
+
+
+def _video(folder: Path, name: str, jpegs: list[bytes], seconds: float) -> Path:
+    rate_hz = SCENE_HZ if name == "scene" else EYE_HZ
+    with (path := folder / f"{name}.mkv").open("wb") as file:
+        writer = MatroskaWriter(file, *jpeg_size(jpegs[0]))
+        for index in range(round(seconds * rate_hz)):
+            writer.add(jpegs[index % len(jpegs)], index * 10**9 // rate_hz)
+        writer.flush()
+    return path
+
+
+def measure_files(jpegs: dict[str, list[bytes]], folder: Path, seconds: float) -> dict:
+    videos = [_video(folder, name, each, seconds + 2 * SETTLE_S) for name, each in jpegs.items()]
+    with ExitStack() as stack:
+        stage = Stage({}, stack)
+        arguments = [*_sources(folder, *videos), *stage.to_udp, *stage.to_serial]
+        daemon = stack.enter_context(closing(rig.Daemon(*arguments)))
+        daemon.ask("status")
+        stage.watch(SETTLE_S)
+        return {**stage.watch(seconds), **daemon.usage(), "load": {}, "p99_ratio": None}
+
+
 def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: float) -> dict:
     serial, load, _ = CASES[case]
     with ExitStack() as stack:
         stage = Stage(jpegs, stack)
         right, left, scene = (camera.url for camera in stage.cameras.values())
-        arguments = ["--config", folder / "settings.toml", "--scene", scene]
-        arguments += [
-            "--eye",
-            right,
-            "--eye",
-            left,
-            "--udp",
-            "{}:{}".format(*stage.udp.getsockname()),
-        ]
-        arguments += ["--serial", stage.serial] if serial else []
+        arguments = [*_sources(folder, right, left, scene), *stage.to_udp]
+        arguments += stage.to_serial if serial else []
         arguments += ["--console", 0] if load else []
         if load == "everything":
             arguments += ["--record", folder / "recordings", "--pupil-api", 0, "--lsl"]
@@ -186,11 +122,7 @@ def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: flo
 
 def measure_start(jpegs: list[bytes], folder: Path) -> dict[str, float]:
     """From starting the command to its first datagram, on a video file; the best of three."""
-    video = folder / "eye.avi"
-    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), EYE_HZ, (EYE_PX,) * 2)
-    for jpeg in jpegs:
-        writer.write(decode_jpeg(jpeg, colour=True))
-    writer.release()
+    video = _video(folder, "eye", jpegs, LOOP_S)
     times_s = []
     for _ in range(3):
         with GazeReader.udp(0, "127.0.0.1") as reader:
@@ -257,7 +189,7 @@ def _describe(results: dict[str, Any]) -> str:
             counts = ", ".join(f"{count} {what}" for what, count in it["load"].items())
             notes.append(f"{case} (against {CASES[case][2]}): {counts}")
     stall_ms, sigterm_s = (
-        max(it[name] for it in results["cases"].values())
+        max(results["cases"][case][name] for case in CASES)
         for name in ("stall_reported_ms", "sigterm_s")
     )
     notes.append(
@@ -283,6 +215,7 @@ def main(seconds: float, as_json: bool) -> None:
         cases = {case: measure(case, jpegs, folder, seconds) for case in tqdm(CASES, disable=None)}
         for case, (*_, base) in CASES.items():
             cases[case]["p99_ratio"] = base and cases[case]["p99_ms"] / cases[base]["p99_ms"]
+        cases["serial and UDP, from files"] = measure_files(jpegs, folder, seconds)
         results = {
             "cases": cases,
             "detector2d_median_ms": detector2d_median_ms(jpegs["right"], jpegs["left"]),

@@ -35,25 +35,35 @@ class Frame:
 
 
 class JpegFrame(Frame):
-    """A colour JPEG that is checked at once, but decoded only if its pixels are asked for."""
+    """A colour JPEG, decoded only if its pixels are asked for. Damage shows then, or at `check`."""
 
     jpeg: bytes
 
     def __init__(self, jpeg: bytes, capture_ns: int, arrival_ns: int, sequence: int) -> None:
         self.capture_ns, self.arrival_ns, self.sequence = capture_ns, arrival_ns, sequence
         self.jpeg = jpeg
-        self._thumbnail = decode_jpeg(jpeg, colour=False, thumbnail=True)
+        self._thumbnail = np.empty(0)
 
     @cached_property
     def pixels(self) -> np.ndarray:  # type: ignore[override]
-        return decode_jpeg(self.jpeg, colour=True)
+        return decode_frame(self.jpeg, colour=True)
 
     @property
     def size(self) -> tuple[int, int]:
         return jpeg_size(self.jpeg)
 
+    def check(self) -> None:
+        self._thumbnail = decode_frame(self.jpeg, colour=False, thumbnail=True)
+
     def _glimpse(self) -> bytes:
         return self._thumbnail.tobytes()
+
+
+def decode_frame(jpeg: bytes, colour: bool, thumbnail: bool = False) -> np.ndarray:
+    try:
+        return decode_jpeg(jpeg, colour, thumbnail)
+    except ValueError as error:
+        raise CorruptFrame(f"a corrupt JPEG frame ({error})") from error
 
 
 class CorruptFrame(OSError):

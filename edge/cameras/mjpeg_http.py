@@ -84,6 +84,9 @@ class HttpCamera(StreamCamera):
         super().__init__(self._socket.fileno(), Layout("mjpeg"), colour)
 
     def split(self, data: bytes) -> list[Payload]:
+        if self._plain:  # the body is the bytes themselves, and h11 would only add its time
+            data, self._first_bytes = self._first_bytes + data, b""
+            return self._splitter.feed(data)
         if data:
             self._http.receive_data(data)
         payloads = []
@@ -111,7 +114,10 @@ class HttpCamera(StreamCamera):
             raise OSError(
                 f"{self._url} gave no HTTP answer; check the port, and close other viewers"
             ) from error
-        kind = dict(response.headers).get(b"content-type", b"no content type").decode("latin-1")
+        headers = dict(response.headers)
+        self._plain = b"transfer-encoding" not in headers
+        self._first_bytes = self._http.trailing_data[0]
+        kind = headers.get(b"content-type", b"no content type").decode("latin-1")
         if response.status_code != 200 or not kind.lower().startswith("multipart/"):
             raise OSError(
                 f"{self._url} is not an MJPEG stream (status {response.status_code}, {kind}); "

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge.cameras.frame import CorruptFrame, Frame, JpegFrame
-from edge.files.images import decode_jpeg
+from edge.cameras.frame import CorruptFrame, Frame, JpegFrame, decode_frame
 
 _BYTES_PER_PIXEL = {"grey": 1, "yuyv": 2, "y10": 2, "y16": 2, "bgr": 3}
 
@@ -25,12 +24,9 @@ class Layout:
         times = capture_ns, arrival_ns, sequence
         if self.format != "mjpeg":
             return Frame(self.unpack(data, colour), *times)
-        try:
-            if colour:  # a scene, which is large and seldom looked at
-                return JpegFrame(data, *times)
-            return Frame(decode_jpeg(data, colour), *times, data)
-        except ValueError as error:
-            raise CorruptFrame(f"a corrupt JPEG frame ({error})") from error
+        if colour:  # a scene, which is large and seldom looked at
+            return JpegFrame(data, *times)
+        return Frame(decode_frame(data, colour), *times, data)
 
     def unpack(self, data: bytes, colour: bool) -> np.ndarray:
         rows = self._rows(data)

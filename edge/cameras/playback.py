@@ -8,6 +8,7 @@ from edge.cameras.shots import Footage, Shot
 STILLS_FPS = 30.0
 MAX_LAG_NS = 100_000_000
 START_POLL_S = 0.002
+MOST_REST_NS = 2_000_000
 
 
 class Playback:
@@ -22,6 +23,7 @@ class Playback:
         self._start = start
         self._start_ns: int | None = None
         self._next: Shot | None = None
+        self._rest_until_ns = 0
 
     def read(self, timeout_s: float) -> Frame | None:
         if self._start and self._start_ns is None:
@@ -30,6 +32,8 @@ class Playback:
                 return None
             self._start_ns = self._start()
         deadline_ns = time.monotonic_ns() + timeout_s * 1e9
+        if (rest_ns := min(self._rest_until_ns, deadline_ns) - time.monotonic_ns()) > 0:
+            time.sleep(rest_ns / 1e9)
         while True:
             shot = self._next or next(self._footage.shots, None)
             if shot is None:
@@ -42,6 +46,9 @@ class Playback:
             if due_ns > deadline_ns:
                 self._next = shot
                 return None
+        # Decoding the next frame at once would compete with the tracking of this one.
+        if now_ns < due_ns:
+            self._rest_until_ns = due_ns + min((due_ns - now_ns) // 2, MOST_REST_NS)
         if shot.pixels is None:
             raise CorruptFrame(f"frame {shot.index} is corrupt")
         return Frame(shot.pixels, due_ns, max(time.monotonic_ns(), due_ns), shot.index, shot.jpeg)

@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from edge.cameras import open_camera
-from edge.cameras.frame import Camera, CorruptFrame, Frame, Start
+from edge.cameras.frame import Camera, CorruptFrame, Frame, JpegFrame, Start
 from edge.cameras.settings import CameraSettings
 from edge.cli import describe
 from edge.daemon.settings import without_password
@@ -22,6 +22,7 @@ LOST_AFTER_NS = 60_000_000  # or 2.25 frames of a slow camera, which may skip on
 REOPEN_AFTER_NS = 1_000_000_000
 FIRST_FRAME_NS = 5_000_000_000  # Argus takes seconds to start
 STALE_NS = 250_000_000
+LULL_WAIT_NS = 6_000_000
 READ_TIMEOUT_S = 0.1
 RETRY_S = (0.1, 0.2, 0.5, 1.0)
 RATE_FRAMES = 64
@@ -56,6 +57,7 @@ class Feed:
         self._waiting: deque[Frame] = deque(maxlen=depth)
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
         self._retries = self._expected_ns = 0
+        self.lull = threading.Event()  # to be set when a sample has just been sent
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self._run, name=f"{name} camera", daemon=True)
         self.thread.start()
@@ -131,6 +133,8 @@ class Feed:
         while not self.stopping.is_set():
             try:
                 frame = camera.read(READ_TIMEOUT_S)
+                if isinstance(frame, JpegFrame):
+                    self._check_in_a_lull(frame)
             except CorruptFrame:
                 frame, trouble = None, "sends corrupt frames"
                 self.corrupt += 1
@@ -147,6 +151,12 @@ class Feed:
                 give_up_ns = min(give_up_ns, time.monotonic_ns() + REOPEN_AFTER_NS)
             if self._live and not frame and time.monotonic_ns() > give_up_ns:
                 raise OSError(f"{self.settings.source} {trouble}; check its cable and power")
+
+    def _check_in_a_lull(self, frame: JpegFrame) -> None:
+        """On two cores, this would otherwise keep an eye waiting for one."""
+        self.lull.clear()
+        self.lull.wait(min(self.period_ns // 4, LULL_WAIT_NS) / 1e9)
+        frame.check()
 
     def _repeats(self, frame: Frame) -> bool:
         """Noise makes every real exposure differ, so an exact copy is a frozen camera."""

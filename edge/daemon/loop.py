@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from edge.cameras.frame import Frame
 from edge.daemon.eyes import Eyes
 from edge.daemon.feed import RATE_FRAMES
 from edge.daemon.gaze import Gaze
@@ -31,24 +32,28 @@ class FrameLoop:
 
     def run(self, systemd: Systemd, should_stop: Callable[[], bool]) -> None:
         eyes, pairer, side = self._eyes, self._pairer, self._side
+        frames: list[tuple[Eye, Frame]] = []
         while not (should_stop() or (eyes.finished and not pairer.deadline_ns)):
-            frames = eyes.newest_frames(self._patience_s())
+            newest = eyes.newest_frames(self._patience_s())
+            frames += newest
             self._follow_sizes()
             samples = [
                 self._publish(pair[-1].capture_ns, {seen.eye: seen.found for seen in pair})
-                for pair in pairer.pair(eyes.track(frames), time.monotonic_ns())
+                for pair in pairer.pair(eyes.track(newest), time.monotonic_ns())
             ]
             now_ns = time.monotonic_ns()
             if now_ns - pairer.last_ns >= IDLE_NS and len(eyes.lost()) == len(eyes.names):
                 pairer.last_ns = now_ns
                 samples.append(self._publish(now_ns, {}))
+            if pairer.deadline_ns and not samples:  # the other eye is about to come
+                continue
 
             # The sample is on the wire. The rest is done in the gap before the next frame.
             self._serve_side(now_ns)
             side.share(frames, samples)
+            frames = []
             systemd.feed_watchdog(now_ns)
-            if samples:
-                eyes.look_ahead()
+            eyes.look_ahead()
 
     def summary(self) -> str:
         skipped = sum(feed.dropped for feed in set(self._eyes.feeds.values()))

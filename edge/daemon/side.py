@@ -138,6 +138,8 @@ class SideLoop:
                 sample = read_sample(*fields)
                 for service in self._services:
                     service.on_sample(sample)
+                if self._scene:
+                    self._scene.feed.lull.set()
             case ("frame", camera, *place):
                 self._on_frame(camera, self._link.read_frame(*place))
             case ("command", packet):

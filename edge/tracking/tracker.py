@@ -59,7 +59,7 @@ class Tracker(ABC, Generic[Result]):
         """`pixels` is uint8 of any size: grey, BGR or BGRA."""
         return run_alone(self.steps(checked(pixels)))
 
-    def look_ahead(self, pixels: np.ndarray) -> None:  # noqa: B027
+    def look_ahead(self, pixels: np.ndarray) -> None:
         """May be given the frame just tracked, while there is time to spare the next one work."""
 
     def close(self) -> None:
