@@ -6,8 +6,6 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import numpy as np
-
 from edge.cameras.frame import Frame, Start
 from edge.cameras.settings import CameraSettings
 from edge.cameras.view import View
@@ -40,7 +38,6 @@ class Eyes:
         self._views = {eye: View(camera) for eye, camera in cameras.items()}
         self._wait_for_cameras = wait_for_cameras
         self._news: SimpleQueue[None] = SimpleQueue()
-        self._just_tracked: dict[Eye, np.ndarray] = {}
         self._eyes_of: dict[Feed, list[Eye]] = {}
         for eye, camera in cameras.items():
             depth = FILE_FRAMES if camera.is_file else 1
@@ -71,9 +68,10 @@ class Eyes:
     def track(self, frames: list[tuple[Eye, Frame]]) -> list[Sighting]:
         if not frames:
             return []
-        views = {eye: self._views[eye].apply(frame.pixels) for eye, frame in frames}
-        found = track_together([self._trackers[eye] for eye in views], list(views.values()))
-        self._just_tracked |= views
+        found = track_together(
+            [self._trackers[eye] for eye, _ in frames],
+            [self._views[eye].apply(frame.pixels) for eye, frame in frames],
+        )
         return [
             Sighting(
                 eye,
@@ -85,11 +83,11 @@ class Eyes:
             for (eye, frame), in_view in zip(frames, found, strict=True)
         ]
 
-    def look_ahead(self) -> None:
-        """Until the next frame comes."""
-        while self._just_tracked and not any(feed.has_frame for feed in self._eyes_of):
-            eye, pixels = self._just_tracked.popitem()
-            self._trackers[eye].look_ahead(pixels)
+    def catch_up(self) -> None:
+        """The trackers' work that could wait, unless the next frame has come."""
+        for tracker in self._trackers.values():
+            if not any(feed.has_frame for feed in self._eyes_of):
+                tracker.catch_up()
 
     def lost(self) -> tuple[Eye, ...]:
         """A file that has ended counts only while another goes on."""

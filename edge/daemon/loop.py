@@ -53,7 +53,7 @@ class FrameLoop:
             side.share(frames, samples)
             frames = []
             systemd.feed_watchdog(now_ns)
-            eyes.look_ahead()
+            eyes.catch_up()
 
     def summary(self) -> str:
         skipped = sum(feed.dropped for feed in set(self._eyes.feeds.values()))

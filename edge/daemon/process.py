@@ -8,6 +8,7 @@ import platform
 import signal
 import struct
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import cv2
 SWITCH_INTERVAL_S = 0.0005  # Python's default lets one thread keep the lock for a whole frame
 TURN_NS = 600_000  # under the kernel's default on any number of cores
 SIDE_NICENESS = 2  # much more, and other programs would starve a recording
+_LIBC = ctypes.CDLL(None)
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _PR_SET_PDEATHSIG = 1
 
@@ -30,7 +32,7 @@ def settle_memory() -> None:
     """Once all is loaded."""
     gc.freeze()  # a full collection of all that was imported would take several frames
     with suppress(AttributeError):  # only glibc has it
-        ctypes.CDLL(None).malloc_trim(0)  # loading a network leaves megabytes of freed heap
+        _LIBC.malloc_trim(0)  # loading a network leaves megabytes of freed heap
 
 
 def ask_for_short_turns() -> None:
@@ -41,16 +43,39 @@ def ask_for_short_turns() -> None:
     number = _SCHED_SETATTR.get(platform.machine()) if sys.maxsize > 2**32 else None
     if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
         attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, TURN_NS, 0, 0)
-        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
+        _LIBC.syscall(number, 0, attributes, 0)
 
 
 def lower_priority() -> None:
     """Linux keeps a priority for each thread. A batch thread never pre-empts when it wakes."""
     niceness = min(os.nice(0) + SIDE_NICENESS, 19)
-    for thread in map(int, os.listdir("/proc/self/task")):
+    for thread in threads_of(os.getpid()):
         with suppress(OSError):  # it has just ended
             os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+
+def threads_of(pid: int) -> list[int]:
+    with suppress(OSError):  # it has ended
+        return [*map(int, os.listdir(f"/proc/{pid}/task"))]
+    return []
+
+
+def children_of(pid: int) -> list[int]:
+    children = []
+    for thread in threads_of(pid):
+        with suppress(OSError):
+            children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+    return [*map(int, children)]
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads. Zero once it has ended."""
+    clock = ctypes.c_int()
+    with suppress(OSError):
+        if _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+            return time.clock_gettime(clock.value)
+    return 0.0
 
 
 def is_working(pid: int) -> bool:
@@ -63,4 +88,4 @@ def is_working(pid: int) -> bool:
 
 def end_with_parent() -> None:
     """The kernel does it, so it works on a hung process too."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -9,13 +9,14 @@ import sys
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from socket import socket
 from typing import IO, Any, cast
 
 from calibration.model import Calibration
 from edge.cameras.frame import Frame
 from edge.daemon.briefing import Briefing
+from edge.daemon.cores import Cores
 from edge.daemon.feed import FIRST_FRAME_NS, NEVER_NS
 from edge.daemon.link import Link
 from edge.daemon.process import is_working
@@ -151,15 +152,17 @@ class SideProcess:
             return f"could not start ({error})"
         with suppress(BrokenPipeError), cast(IO[bytes], process.stdin) as briefing:
             briefing.write(self._briefing.model_dump_json().encode())
-        fate = self._watch(process)
+        with closing(Cores(process.pid)) as cores:
+            fate = self._watch(process, cores)
         process.kill()
         status = process.wait()
         self._read_messages()
         return fate or f"ended with status {status}"
 
-    def _watch(self, process: subprocess.Popen[bytes]) -> str | None:
+    def _watch(self, process: subprocess.Popen[bytes], cores: Cores) -> str | None:
         heartbeat, silent_ticks, idle_ticks = 0, 0, -WORKING_TICKS
         while process.poll() is None and time.monotonic() < self._end_by_s:
+            cores.review()
             wait_s = TICK_S / 10 if self._closing.is_set() else TICK_S
             if select.select([self._link.channel], [], [], wait_s)[0]:
                 self._read_messages()

@@ -10,8 +10,7 @@ import simplejpeg
 MAX_PIXELS = 64_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
-_PADDING = re.compile(r": [1-8] extraneous bytes before marker 0x(\w\w)")
-_END_MARKER = "d9"
+_PADDING = re.compile(r": [1-8] extraneous bytes before marker")
 
 # Pillow's. Our own limit is lower, and is an error.
 warnings.filterwarnings("ignore", r"Image size .* could be decompression bomb")
@@ -88,13 +87,14 @@ def decode_jpeg(data: bytes, colour: bool, thumbnail: bool = False) -> np.ndarra
     """
     width, height = (-(-side // 8) if thumbnail else side for side in jpeg_size(data))
     pixels = np.empty((height, width, 3) if colour else (height, width), np.uint8)
+    pixels[-1] = 0
     layout = "BGR" if colour else "GRAY", False, False, int(thumbnail), int(thumbnail), 1, pixels
     try:
         simplejpeg.decode_jpeg(data, *layout, strict=True)
     except ValueError as error:
-        if not (padding := _PADDING.search(str(error))):  # many sound USB cameras pad every frame
+        if not _PADDING.search(str(error)):  # many sound USB cameras pad every frame
             raise
-        if padding[1] != _END_MARKER:  # padding at the end is met when every row is done
+        if not pixels[-1].any():  # usually the padding comes last, when every row is done
             simplejpeg.decode_jpeg(data, *layout, strict=False)
     return pixels
 

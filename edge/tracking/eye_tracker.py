@@ -61,18 +61,23 @@ class EyeTracker(Tracker[EyeSample]):
     def reset(self) -> None:
         self._followed: _Guess | None = None
         self._frames_followed = 0
+        self._unchecked: np.ndarray | None = None  # an overview of the frame before
         self._shape: tuple[int, ...] = ()
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
+        if self._unchecked is not None:
+            yield from self._check_followed(self._unchecked)
         followed, self._followed = self._followed, None
-        if followed and pixels.shape == self._shape and not self._search_is_due:
-            self._frames_followed += 1
+        if followed and pixels.shape == self._shape:
             found = yield from self._measure(pixels, followed, 2, FOLLOWED_ABSENT)
             if found and found.next_look:
+                self._frames_followed += 1
+                if self._frames_followed % FRAMES_BETWEEN_SEARCHES == 0:
+                    self._unchecked = self._overview(pixels)
                 return self._report(found, found.absent)
 
         self._shape, self._frames_followed = pixels.shape, 0
-        closed, guess = yield from self._search(pixels)
+        closed, guess = yield from self._search(self._overview(pixels))
         if closed > 0:
             return CLOSED
         found = yield from self._measure(pixels, guess, MOST_CLOSE_UPS, SURELY_ABSENT)
@@ -82,29 +87,30 @@ class EyeTracker(Tracker[EyeSample]):
                 return self._report(found, absent)
         return CLOSED if closed > SURELY_OPEN else EyeSample(EyeState.MEDIUM)
 
-    def look_ahead(self, pixels: np.ndarray) -> None:
-        """Makes the search that is due. If it finds the followed pupil, the next needs none."""
-        if self._followed and self._search_is_due:
-            closed, guess = run_alone(self._search(pixels))
-            if closed < 0 and math.dist(guess[:2], self._followed[:2]) < self._followed.major / 2:
-                self._frames_followed = 0
-            else:
-                self._followed = None
+    def catch_up(self) -> None:
+        if self._unchecked is not None:
+            run_alone(self._check_followed(self._unchecked))
 
-    @property
-    def _search_is_due(self) -> bool:
-        return self._frames_followed >= FRAMES_BETWEEN_SEARCHES
+    def _check_followed(self, view: np.ndarray) -> Steps[None]:
+        """Lets go of a pupil that a search would not have picked."""
+        followed, self._unchecked = self._followed, None
+        closed, guess = yield from self._search(view)
+        if followed and (closed > 0 or math.dist(guess[:2], followed[:2]) > followed.major / 2):
+            self._followed = None
 
-    def _search(self, pixels: np.ndarray) -> Steps[tuple[float, _Guess]]:
-        classifier = self.runners["classifier"]
-        _, height, width = classifier.input_shape
-        values = yield classifier, overview(pixels, width, height)
+    def _overview(self, pixels: np.ndarray) -> np.ndarray:
+        _, height, width = self.runners["classifier"].input_shape
+        return overview(pixels, width, height)
+
+    def _search(self, view: np.ndarray) -> Steps[tuple[float, _Guess]]:
+        values = yield self.runners["classifier"], view
+        height, width = view.shape[2:]
         cells = values[1:].reshape(5, -1)
         best = int(cells[0].argmax())
         _, right, down, log_width, log_height = cells[:, best].tolist()
         row, column = divmod(best, width // CELL_PX)
-        cell_height = CELL_PX * pixels.shape[0] / height
-        cell_width = CELL_PX * pixels.shape[1] / width
+        cell_height = CELL_PX * self._shape[0] / height
+        cell_width = CELL_PX * self._shape[1] / width
         return float(values[0]), _Guess(
             (column + 0.5 + right) * cell_width - 0.5,
             (row + 0.5 + down) * cell_height - 0.5,

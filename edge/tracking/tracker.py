@@ -59,8 +59,8 @@ class Tracker(ABC, Generic[Result]):
         """`pixels` is uint8 of any size: grey, BGR or BGRA."""
         return run_alone(self.steps(checked(pixels)))
 
-    def look_ahead(self, pixels: np.ndarray) -> None:
-        """May be given the frame just tracked, while there is time to spare the next one work."""
+    def catch_up(self) -> None:
+        """Does now what the next frame would begin with. It changes no result."""
 
     def close(self) -> None:
         for runner in self.runners.values():

@@ -68,7 +68,7 @@ def test_frames_after_any_noise_come_through(before, chunk):
     assert found[-1] == jpeg(90)
     for payload in found:
         with suppress(CorruptFrame):
-            assert Layout("mjpeg").decode(payload, colour=False).shape == (48, 64)
+            assert Layout("mjpeg").frame(payload, False, 0, 0, 0).pixels.shape == (48, 64)
 
 
 @given(st.integers(0, len(jpeg(50))), st.binary(min_size=1, max_size=4), st.booleans())
@@ -76,4 +76,4 @@ def test_a_damaged_jpeg_gives_pixels_or_counts_as_corrupt(at, noise, colour):
     data = jpeg(50)[:at] + noise + jpeg(50)[at + len(noise) :]
     for payload in OpenIrisSplitter().feed(packet(data)):
         with suppress(CorruptFrame):
-            assert Layout("mjpeg").decode(payload.data, colour).ndim == 2 + colour
+            assert Layout("mjpeg").frame(payload.data, colour, 0, 0, 0).pixels.ndim == 2 + colour

@@ -49,6 +49,16 @@ def test_a_failing_camera_is_reported_and_reopened_while_the_other_carries_on(he
     assert daemon.ask("status")["cameras"]["left"]["corrupt"] > 0
 
 
+def test_a_scene_that_nobody_looks_at_is_still_known_to_be_damaged_or_frozen(headset, jpegs):
+    player, daemon = headset(cameras=("right", "left", "scene"))
+    good = jpegs["scene"]
+    for frames in ([jpeg[:2000] + jpeg[-2:] for jpeg in good], good[:1]):
+        player.frames["scene"] = good
+        daemon.stream.until(lambda s: both_eyes(s) and s.scene_frame is not None)
+        player.frames["scene"] = frames
+        daemon.stream.until(lambda s: s.valid and s.lost_cameras == ("scene",))
+
+
 def test_with_every_camera_unplugged_the_stream_says_so(headset, jpegs):
     player, daemon = headset(cameras=("right", "left", "scene"))
     daemon.stream.until(lambda s: s.scene_frame is not None)

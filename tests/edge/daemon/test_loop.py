@@ -34,6 +34,9 @@ class ScriptedEyes:
     def newest_frames(self, _):
         return []
 
+    def catch_up(self):
+        pass
+
     def lost(self):
         return ()
 

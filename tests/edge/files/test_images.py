@@ -81,9 +81,10 @@ def test_folders_are_in_natural_order_without_strays(tmp_path):
 
 
 @pytest.mark.parametrize("data", [b"", JPEG[:100], JPEG[:900], JPEG[:900] + JPEG[-2:]], ids=len)
-def test_a_damaged_jpeg_is_refused_without_noise(capfd, data):
+@pytest.mark.parametrize("thumbnail", [False, True])
+def test_a_damaged_jpeg_is_refused_without_noise(capfd, data, thumbnail):
     with pytest.raises(ValueError):
-        decode_jpeg(data, colour=False)
+        decode_jpeg(data, colour=False, thumbnail=thumbnail)
     assert capfd.readouterr().err == ""
 
 
@@ -91,8 +92,10 @@ def test_the_habits_of_usb_cameras_are_accepted():
     tables, scan = JPEG.index(b"\xff\xc4"), JPEG.index(b"\xff\xda")
     without_tables = JPEG[:tables] + JPEG[scan:]
     padded = JPEG[:-2] + b"\1" * 8 + JPEG[-2:] + bytes(500)
-    for data in (without_tables, padded):
-        assert np.array_equal(decode_jpeg(data, False), decode_jpeg(JPEG, False))
+    restarting = cv2.imencode(".jpg", GREY, [cv2.IMWRITE_JPEG_RST_INTERVAL, 7])[1].tobytes()
+    padded_midway = restarting.replace(b"\xff\xd1", b"\1\1\xff\xd1")
+    decoded = [decode_jpeg(data, False) for data in (without_tables, padded, padded_midway)]
+    assert all(np.array_equal(pixels, decode_jpeg(JPEG, False)) for pixels in decoded)
 
 
 def test_a_jpeg_that_claims_to_be_huge_is_refused():

@@ -116,6 +116,28 @@ def test_even_a_steady_pupil_is_searched_for_again():
     assert launches.count(("classifier", 1)) == 2
 
 
+def test_catching_up_takes_that_search_off_the_next_frame_and_changes_nothing():
+    launches = []
+    idle, hurried = watched_tracker(launches)(), EyeTracker()
+    frames = [eye(x)[0] for x in (100, 101, 102)]
+    for index in range(FRAMES_BETWEEN_SEARCHES + 3):
+        launches.clear()
+        assert idle.track(frames[index % 3]) == hurried.track(frames[index % 3])
+        assert (("classifier", 1) in launches) == (index == 0)
+        idle.catch_up()
+
+
+def test_a_followed_look_alike_is_given_up_for_what_a_search_finds():
+    both = np.hstack([eye(major=24)[0], eye(major=44)[0]])
+    searched, alone = EyeTracker().track(both), both.copy()
+    alone[:, slice(192) if searched.x < 192 else slice(192, None)] = both.mean()
+    tracker = EyeTracker()
+    other = tracker.track(alone)
+    assert abs(other.x - searched.x) == pytest.approx(192, abs=3)
+    found = [tracker.track(both).x for _ in range(FRAMES_BETWEEN_SEARCHES + 1)]
+    assert (found[0], found[-1]) == pytest.approx((other.x, searched.x), abs=1)
+
+
 def test_two_eyes_share_each_launch():
     launches = []
     make, frames = watched_tracker(launches), [eye(85)[0], eye(110)[0]]
