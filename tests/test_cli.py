@@ -2,9 +2,11 @@ import subprocess
 import sys
 
 import click
+import cv2
 import pytest
 
 from edge.cli import COMMANDS, main
+from tests.eyes import eye
 
 
 def python(code):
@@ -25,6 +27,16 @@ def test_help_loads_nothing_heavy():
         "print({'cv2', 'numpy', 'onnxruntime'} & set(sys.modules))"
     )
     assert result.stdout.endswith("set()\n")
+
+
+def test_tracking_a_plain_file_loads_no_settings_library(tmp_path):
+    cv2.imwrite(image := str(tmp_path / "eye.png"), eye()[0])
+    result = python(
+        "import sys; from edge.cli import main;"
+        f"main(['track', {image!r}, '--out', {image!r} + '.csv'], standalone_mode=False);"
+        "print('pydantic' in sys.modules)"
+    )
+    assert result.stdout == "False\n", result.stderr
 
 
 def test_a_missing_extra_is_one_line(tmp_path):

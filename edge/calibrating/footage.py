@@ -14,10 +14,8 @@ from calibration.model import Eye, View
 from calibration.pairs import Pairs
 from calibration.stored import Size
 from edge.calibrating.files import EYES, read_targets
-from edge.cameras.footage import Shot, open_footage, read_ahead
-from edge.cameras.settings import CameraSettings
+from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
 from edge.cameras.view import View as CameraView
-from edge.recording.reader import is_recording, open_recording
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import EyeSample, EyeState
@@ -33,10 +31,10 @@ def track_eyes(sources: Sequence[Path], targets: Path, models: Path | None) -> T
     """The sources are the right eye's, then the left's."""
     pairs, views = {}, {}
     for eye, source in zip(EYES, sources, strict=False):
-        if is_recording(source):
-            open_recording(source).check_not_a_webcam()
+        if recording := recording_at(source):
+            recording.check_not_a_webcam()
         with closing(open_tracker(models)) as tracker:
-            track = partial(_track_in_view, tracker, _recorded_view(source, eye))
+            track = partial(_track_in_view, tracker, recorded_view(recording, eye))
             found, size = _track(source, targets, track, {eye: lambda sample: sample})
         pairs[eye], views[eye] = found[eye], View(size=size)
     return pairs, views
@@ -45,17 +43,11 @@ def track_eyes(sources: Sequence[Path], targets: Path, models: Path | None) -> T
 def track_face(source: Path, targets: Path, models: Path | None, detector: Path | None) -> Tracked:
     from edge.tracking.face import EYE_SIZE
 
-    view = _recorded_view(source, EYES[0])
+    view = recorded_view(recording_at(source), EYES[0])
     pickers: dict[Eye, Callable[[Any], EyeSample]] = {eye: attrgetter(eye) for eye in EYES}
     with closing(open_face_tracker(models, detector=detector)) as tracker:
         pairs, _ = _track(source, targets, lambda it: tracker.track(view.apply(it)), pickers)
     return pairs, dict.fromkeys(EYES, View(size=EYE_SIZE))
-
-
-def _recorded_view(source: Path, eye: Eye) -> CameraView:
-    """A recording keeps whole frames, and the half, crop and turn that its tracker saw."""
-    keys = open_recording(source).view_of(eye) if is_recording(source) else {}
-    return CameraView(CameraSettings(source=str(source), **keys))
 
 
 def _track_in_view(tracker: Tracker, view: CameraView, pixels: np.ndarray) -> EyeSample:

@@ -1,13 +1,19 @@
 """Opens a video, an image, a folder of images or a recording."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from edge.cameras.shots import Footage, Shot, read_ahead
 from edge.cameras.video import read_video
+from edge.cameras.view import View
 from edge.files.images import SUFFIXES, list_images, read_image
 from firmware_bridge.sample import CameraName
 
-__all__ = ["Footage", "Shot", "open_footage", "read_ahead"]
+if TYPE_CHECKING:
+    from edge.recording.contents import Recording
+
+__all__ = ["Footage", "Shot", "open_footage", "read_ahead", "recorded_view", "recording_at"]
 
 
 def open_footage(path: Path, colour: bool = False, name: CameraName | None = None) -> Footage:
@@ -19,10 +25,7 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
         is_image = path.suffix.lower() in SUFFIXES
         return _read_images([path], colour) if is_image else read_video(path, colour)
 
-    from edge.recording.reader import is_recording, open_recording  # these import this package
-
-    if is_recording(path):
-        recording = open_recording(path)
+    if recording := recording_at(path):
         eyes = (camera for camera in recording.cameras if camera != "scene")
         return recording.footage(name or next(eyes, "right"), colour)
     if images := list_images(path):
@@ -31,6 +34,22 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
         f"{path} is not a recording and holds no images ({', '.join(SUFFIXES)}); "
         "name a video file, or the folder that the images are in"
     )
+
+
+def recording_at(path: Path) -> "Recording | None":
+    if not path.is_dir():
+        return None
+    from edge.recording.reader import is_recording, open_recording  # these import this package
+
+    return open_recording(path) if is_recording(path) else None
+
+
+def recorded_view(
+    recording: "Recording | None", camera: CameraName, half: Literal["left", "right"] | None = None
+) -> View:
+    """A recording keeps whole frames, and the view that its tracker had. `half` is a new crop."""
+    view = View(str(recording.folder), **recording.view_of(camera)) if recording else View()
+    return replace(view, half=half, crop=None) if half else view
 
 
 def _read_images(paths: list[Path], colour: bool) -> Footage:

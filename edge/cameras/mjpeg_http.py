@@ -68,6 +68,7 @@ class HttpCamera(StreamCamera):
         self._url = settings.source
         self._http = h11.Connection(h11.CLIENT)
         self._splitter = MultipartSplitter()
+        self._plain, self._first_bytes = False, b""
         address, request = _parse_url(self._url)
         try:
             self._socket = socket.create_connection(address, CONNECT_TIMEOUT_S)

@@ -1,14 +1,17 @@
 """From a SOURCE to its camera. Each kind is imported only when it is used."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge.cameras.frame import Camera, Start
-from edge.cameras.settings import CameraSettings
 from firmware_bridge.sample import CameraName
+
+if TYPE_CHECKING:
+    from edge.cameras.settings import CameraSettings
 
 
 def open_camera(
-    settings: CameraSettings,
+    settings: "CameraSettings",
     colour: bool = False,
     name: CameraName | None = None,
     start: Start | None = None,

@@ -20,7 +20,7 @@ from edge.cameras.settings import CameraSettings
 from edge.cameras.v4l2_device import CAPTURE, Device
 from edge.files.images import check_size
 
-BUFFERS = 6
+BUFFERS, FEWEST_BUFFERS = 6, 2
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,10 @@ class V4l2Camera:
             check_size(self._layout.width, self._layout.height, device.path)
             request = v4l2.v4l2_requestbuffers(BUFFERS, CAPTURE, v4l2.V4L2_MEMORY_MMAP)
             count = device.call(v4l2.VIDIOC_REQBUFS, request).count
+            if count < FEWEST_BUFFERS:
+                raise OSError(
+                    f"{device.path} has memory for only {count} frames; choose a smaller mode"
+                )
             self._maps = [resources.enter_context(self._map(index)) for index in range(count)]
             device.call(v4l2.VIDIOC_STREAMON, ctypes.c_int(CAPTURE))
             self._resources = resources.pop_all()
@@ -74,7 +78,8 @@ class V4l2Camera:
         buffer = self._device.call(v4l2.VIDIOC_QUERYBUF, _buffer(index))
         length, offset = buffer.length, buffer.m.offset
         self._device.call(v4l2.VIDIOC_QBUF, buffer)
-        return mmap.mmap(self._device.descriptor, length, prot=mmap.PROT_READ, offset=offset)
+        # Writable too, which is all that drivers have to support.
+        return mmap.mmap(self._device.descriptor, length, offset=offset)
 
     def _dequeue_all(self) -> list[Any]:
         filled = []

@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ REMEDIES = {
     errno.EACCES: "join its group (sudo usermod -aG video $USER) and log in again",
     errno.EBUSY: "stop the program that uses it (fuser -v names it)",
     errno.ENOTTY: "it is not a V4L2 camera; `gazed cameras` lists those that are",
+    errno.ENOMEM: "choose a smaller mode",
     errno.ENOSPC: "its USB bus is full; choose a smaller mode, or another bus",
 }
 
@@ -145,7 +146,7 @@ class Device:
         return OSError(error.errno, f"{error.strerror}; {remedy}", self.path)
 
     def _enumerate(self, request: int, entry: Any) -> Iterator[Any]:
-        with suppress(OSError):  # which is how a list ends
+        with _unless_absent():  # which is how a list ends
             for index in itertools.count():
                 entry.index = index
                 yield self.call(request, entry)
@@ -163,7 +164,8 @@ class Device:
     def _set_format(self, name: str, code: int, settings: CameraSettings) -> Layout | None:
         request = self.call(v4l2.VIDIOC_G_FMT, v4l2.v4l2_format(type=CAPTURE))
         pix = request.fmt.pix
-        pix.pixelformat, pix.field, pix.bytesperline = code, v4l2.V4L2_FIELD_NONE, 0
+        pix.pixelformat, pix.field = code, v4l2.V4L2_FIELD_NONE
+        pix.bytesperline = pix.sizeimage = 0  # or a driver may keep those of the last mode
         pix.width, pix.height = settings.width or pix.width, settings.height or pix.height
         self.call(v4l2.VIDIOC_S_FMT, request)
         size_is_right = (settings.width, settings.height) in ((None, None), (pix.width, pix.height))
@@ -184,14 +186,11 @@ class Device:
         request = v4l2.v4l2_streamparm(type=CAPTURE)
         interval = request.parm.capture.timeperframe
         interval.numerator, interval.denominator = 1000, round(fps * 1000)
-        try:
+        with _unless_absent():
             self.call(v4l2.VIDIOC_S_PARM, request)
-        except OSError as error:
-            if error.errno != errno.ENOTTY:
-                raise
-            raise ValueError(f"{self.path} has a fixed rate; leave fps out") from error
-        self._prefer(v4l2.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0)  # or dim light slows it down
-        return math.isclose(_rate(interval), fps, rel_tol=RATE_TOLERANCE)
+            self._prefer(v4l2.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0)  # or dim light slows it down
+            return math.isclose(_rate(interval), fps, rel_tol=RATE_TOLERANCE)
+        raise ValueError(f"{self.path} has a fixed rate; leave fps out")
 
     def _set_exposure(self, exposure_us: int | None) -> None:
         if exposure_us is None:
@@ -210,8 +209,9 @@ class Device:
             self._set(next(filter(None, map(self._find_control, codes)), None), gain, "gain")
 
     def _find_control(self, code: int) -> Any:
-        with suppress(OSError):
-            return self.call(v4l2.VIDIOC_QUERY_EXT_CTRL, v4l2.v4l2_query_ext_ctrl(id=code))
+        with _unless_absent():
+            control = self.call(v4l2.VIDIOC_QUERY_EXT_CTRL, v4l2.v4l2_query_ext_ctrl(id=code))
+            return None if control.flags & v4l2.V4L2_CTRL_FLAG_DISABLED else control
         return None
 
     def _prefer(self, code: int, value: int) -> None:
@@ -233,6 +233,16 @@ class Device:
         entries = (v4l2.v4l2_ext_control * 1)()
         entries[0].id, entries[0].value64 = control.id, round(value / unit)  # also fills `value`
         self.call(v4l2.VIDIOC_S_EXT_CTRLS, v4l2.v4l2_ext_controls(count=1, controls=entries))
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    """Other errors pass, so that a camera pulled out midway is not taken for a poor one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTTY):
+            raise
 
 
 def _text(field: Any) -> str:

@@ -1,31 +1,45 @@
 """The part of a frame that a tracker sees, turned upright, and the way back from it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
 
-from edge.cameras.settings import CameraSettings
 from firmware_bridge.sample import EyeSample
+
+if TYPE_CHECKING:
+    from edge.cameras.settings import CameraSettings
 
 _ROTATIONS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
+@dataclass(frozen=True)
 class View:
-    """Crops, then rotates clockwise, then flips."""
+    """Crops, then rotates clockwise, then flips. `source` is named in errors."""
 
-    def __init__(self, settings: CameraSettings) -> None:
-        self._settings = settings
-        self.whole = settings == settings.capture
+    source: str = ""
+    half: Literal["left", "right"] | None = None
+    crop: tuple[int, int, int, int] | None = None
+    rotation: int = 0
+    flip: Literal["horizontal", "vertical"] | None = None
+
+    @classmethod
+    def of(cls, camera: "CameraSettings") -> "View":
+        return cls(camera.source, camera.half, camera.crop, camera.rotation, camera.flip)
+
+    @property
+    def whole(self) -> bool:
+        return not (self.half or self.crop or self.rotation or self.flip)
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         if self.whole:
             return pixels
         left, top, width, height = self._region(pixels.shape)
         pixels = pixels[top : top + height, left : left + width]
-        if rotation := self._settings.rotation:
+        if rotation := self.rotation:
             pixels = cv2.rotate(pixels, _ROTATIONS[rotation])
-        if flip := self._settings.flip:
+        if flip := self.flip:
             pixels = cv2.flip(pixels, 1 if flip == "horizontal" else 0)
         return np.ascontiguousarray(pixels)
 
@@ -34,16 +48,15 @@ class View:
         if self.whole or eye.x is None or eye.y is None:
             return eye
         x, y = self.restore_px(eye.x, eye.y, delivered_shape)
-        angle_deg, settings = eye.angle_deg, self._settings
-        if angle_deg is not None:
-            angle_deg = ((-angle_deg if settings.flip else angle_deg) - settings.rotation) % 180
+        if (angle_deg := eye.angle_deg) is not None:
+            angle_deg = ((-angle_deg if self.flip else angle_deg) - self.rotation) % 180
         return replace(eye, x=x, y=y, angle_deg=angle_deg)
 
     def restore_px(
         self, x: float, y: float, delivered_shape: tuple[int, ...]
     ) -> tuple[float, float]:
         left, top, width, height = self._region(delivered_shape)
-        rotation, flip = self._settings.rotation, self._settings.flip
+        rotation, flip = self.rotation, self.flip
         if rotation % 180:
             width, height = height, width
         x = width - 1 - x if flip == "horizontal" else x
@@ -54,12 +67,12 @@ class View:
 
     def _region(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
         height, width = shape[:2]
-        if half := self._settings.half:
+        if half := self.half:
             return (0 if half == "left" else width - width // 2), 0, width // 2, height
-        crop = self._settings.crop or (0, 0, width, height)
+        crop = self.crop or (0, 0, width, height)
         if crop[0] + crop[2] > width or crop[1] + crop[3] > height:
             raise ValueError(
                 f"crop {list(crop)} reaches outside the {width}×{height} frames of "
-                f"{self._settings.source}; it is [x, y, width, height]"
+                f"{self.source}; it is [x, y, width, height]"
             )
         return crop

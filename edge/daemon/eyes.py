@@ -35,7 +35,7 @@ class Eyes:
         self.names = tuple(settings.eyes)
         self.feeds: dict[Eye, Feed] = {}
         self._trackers = trackers
-        self._views = {eye: View(camera) for eye, camera in cameras.items()}
+        self._views = {eye: View.of(camera) for eye, camera in cameras.items()}
         self._wait_for_cameras = wait_for_cameras
         self._news: SimpleQueue[None] = SimpleQueue()
         self._eyes_of: dict[Feed, list[Eye]] = {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from calibration.lens import Lens
 from calibration.model import Calibration, View
 from edge.calibrating.wearers import starting_calibration
+from edge.cameras.footage import recording_at
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.daemon.settings import Cameras, Settings, without_password
 from firmware_bridge.sample import CameraName
@@ -18,12 +19,7 @@ Sizes = Mapping[CameraName, tuple[int, int]]
 
 
 def recording_of(camera: CameraSettings) -> "Recording | None":
-    if not (camera.is_file and Path(camera.target).is_dir()):
-        return None
-    from edge.recording.reader import is_recording, open_recording
-
-    folder = Path(camera.target)
-    return open_recording(folder) if is_recording(folder) else None
+    return recording_at(Path(camera.target)) if camera.is_file else None
 
 
 def as_recorded(settings: Settings) -> Settings:

@@ -85,10 +85,10 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         if seconds is not None:
             stop.at_s = start_ns / 1e9 + seconds
         log.info("Tracking on %s%s.", backend.description, "" if calibration else ", uncalibrated")
-        systemd.notify("READY=1")
+        systemd.ready()
         loop.run(systemd, stop)
 
-        systemd.notify("STOPPING=1")
+        systemd.stopping()
         side.hang_up(PROMPT_END_S if stop.signalled else END_PATIENCE_S)
         eyes.close()
         while not side.ended(0.05):

@@ -16,7 +16,7 @@ class Scene:
 
     def __init__(self, settings: CameraSettings, link: Link, wake: Callable[[], None]) -> None:
         self.size: tuple[int, int] | None = None
-        self._link, self._view, self._wake = link, View(settings), wake
+        self._link, self._view, self._wake = link, View.of(settings), wake
         self._tried = False
         self.feed = Feed(
             "scene",

@@ -244,7 +244,8 @@ class Headset:
         run("ln", "-sfn", self.home / "current/venv/bin/gazed", "/usr/local/bin/gazed")
         with contextlib.suppress(OSError, RuntimeError):  # the next boot applies them anyway
             run("udevadm", "control", "--reload")
-            run("udevadm", "trigger", "--settle", "-s", "tty", "-s", "video4linux")
+            kinds = [f"--subsystem-match={kind}" for kind in ("tty", "usb-serial", "video4linux")]
+            run("udevadm", "trigger", "--settle", *kinds)
         run("systemctl", "daemon-reload")
         run("systemctl", "enable", "gazed.service")
         os.sync()

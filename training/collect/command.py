@@ -77,7 +77,7 @@ def collect(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             click.echo(f"Open {server.url}\nChanges are saved at once. Ctrl-C ends this.")
-            views = {eye: View(camera) for eye, camera in cameras.items()}
+            views = {eye: View.of(camera) for eye, camera in cameras.items()}
             while eyes and capture and not eyes.finished:
                 for eye, frame in eyes.newest_frames(0.1):
                     capture.add(eye, frame.capture_ns, views[eye].apply(frame.pixels))

@@ -10,7 +10,7 @@ FRAME = cv2.ellipse(np.zeros((90, 241), np.uint8), ((170, 35), (40, 16), 25), 25
 
 
 def view(**settings):
-    return View(CameraSettings(source="sim:", **settings))
+    return View.of(CameraSettings(source="sim:", **settings))
 
 
 def measure(pixels):
@@ -36,7 +36,7 @@ def test_rotation_is_clockwise():
 def test_two_eyes_share_a_frame():
     left, right = (CameraSettings(source="a.mp4", half=half) for half in ("left", "right"))
     assert left.capture == right.capture
-    assert not View(left).apply(FRAME).any() and View(right).apply(FRAME).shape == (90, 120)
+    assert not View.of(left).apply(FRAME).any() and View.of(right).apply(FRAME).shape == (90, 120)
 
 
 def test_a_closed_eye_has_nothing_to_move():
