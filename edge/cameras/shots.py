@@ -1,14 +1,17 @@
 """The contract of stored frames, which are read as fast as they decode."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
-BATCH_BYTES = 2_000_000
+BATCH_BYTES, BATCH_ITEMS = 2_000_000, 64
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,10 @@ class Shot:
     file: str = ""  # an image's name
     time_s: float | None = None  # images have none
     jpeg: bytes | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        return 0 if self.pixels is None else self.pixels.nbytes
 
 
 @dataclass(frozen=True)
@@ -42,26 +49,35 @@ class Footage:
 
 def read_ahead(footage: Footage) -> Generator[Shot, None, None]:
     """Decodes on another thread, which ends when the footage is closed."""
-    return footage.readers.enter_context(closing(_in_batches(footage.shots)))
+    return footage.readers.enter_context(closing(_on_a_thread(footage.shots)))
 
 
-def _in_batches(source: Iterator[Shot]) -> Generator[Shot, None, None]:
-    """Waking a thread costs as much as decoding a small frame."""
+def batches(
+    items: Iterable[Item], size_of: Callable[[Item], int]
+) -> Generator[list[Item], None, None]:
+    """An error comes after all the items that came before it."""
+    batch, size = [], 0
+    try:
+        for item in items:
+            batch.append(item)
+            size += size_of(item)
+            if size >= BATCH_BYTES or len(batch) == BATCH_ITEMS:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        yield batch
+        raise
+    yield batch
 
-    def next_batch() -> list[Shot]:
-        batch, size = [], 0
-        for shot in source:
-            batch.append(shot)
-            size += 0 if shot.pixels is None else shot.pixels.nbytes
-            if size >= BATCH_BYTES or len(batch) == 64:
-                break
-        return batch
 
+def _on_a_thread(source: Iterator[Shot]) -> Generator[Shot, None, None]:
+    """In batches, because waking a thread costs as much as decoding a small frame."""
+    made = batches(source, lambda shot: shot.size_bytes)
     pool = ThreadPoolExecutor(1)
     try:
-        pending = deque(pool.submit(next_batch) for _ in range(2))
-        while batch := pending.popleft().result():
-            pending.append(pool.submit(next_batch))
+        pending = deque(pool.submit(next, made, None) for _ in range(2))
+        while (batch := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, made, None))
             yield from batch
     finally:
         pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from tqdm import tqdm
 
 from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
+from edge.cameras.shots import batches
 from edge.files.tables import as_text
 from edge.tracking import face
 from edge.tracking.tracker import Tracker
@@ -62,17 +63,23 @@ class _Source:
         columns: Sequence[str],
         cells: Callable[[Found, tuple[int, ...], Shot], list[str]],
     ) -> Rows:
+        def track(shot: Shot) -> tuple[Shot, Found | None]:
+            if shot.pixels is None:
+                tracker.reset()
+                return shot, None
+            return shot, tracker.track(self.view.apply(shot.pixels))
+
         yield *FRAME_COLUMNS, *columns
         with open_footage(self._path, name=self.camera) as footage:
-            shots = read_ahead(footage)
-            for shot in tqdm(shots, "Tracking", footage.count, unit="frame", disable=None):
-                if (pixels := shot.pixels) is None:
-                    tracker.reset()
+            shots = tqdm(read_ahead(footage), "Tracking", footage.count, unit="frame", disable=None)
+            # Tracking and writing take turns by the batch, so that each finds the cache warm.
+            for batch in batches(map(track, shots), lambda tracked: tracked[0].size_bytes):
+                for shot, found in batch:
                     row = [""] * len(columns)
-                else:
-                    row = cells(tracker.track(self.view.apply(pixels)), pixels.shape, shot)
-                time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
-                yield shot.index, as_text(shot.file), time_s, *row
+                    if found is not None and shot.pixels is not None:
+                        row = cells(found, shot.pixels.shape, shot)
+                    time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
+                    yield shot.index, as_text(shot.file), time_s, *row
 
     def gaze(
         self, shot: Shot, size: tuple[int, int], eyes: dict[Eye, EyeSample]

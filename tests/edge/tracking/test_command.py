@@ -56,7 +56,7 @@ def test_a_damaged_image_loses_neither_rows_nor_the_earlier_result(gazed, tmp_pa
     assert "66.png" in message
     assert "out.partial.csv" in message
     assert out.read_text() == "earlier"
-    assert len(rows_of(tmp_path / "out.partial.csv")) > 50
+    assert len(rows_of(tmp_path / "out.partial.csv")) == 66
 
 
 def test_a_truncated_video_is_refused(gazed, video, tmp_path):
