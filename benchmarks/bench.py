@@ -28,9 +28,8 @@ from edge.cameras.settings import CameraSettings
 from edge.inference.backends import choose_backend, list_backends
 from edge.jetson import read_jetson
 from edge.models.manifest import FACE_MODELS
-from firmware_bridge.sample import Eye
+from firmware_bridge.sample import EYES, Eye
 
-EYES: tuple[Eye, ...] = ("right", "left")
 DRAWN_S, DRAWN_HZ = 4, 100  # long enough to hold saccades and a blink
 CAPTURE_S = 5
 MOST_FRAMES, MOST_BYTES = 5000, 200 << 20

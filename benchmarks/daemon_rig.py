@@ -22,8 +22,9 @@ from calibration.model import Calibration, View
 from calibration.pairs import Pairs
 from edge.daemon.control_socket import ask
 from edge.daemon.folders import runtime_folder
-from edge.simulator.headset import EYES, VirtualHeadset
+from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
+from firmware_bridge.sample import EYES
 
 HEADSET = VirtualHeadset("sim:blink_s=3")
 SCENE_LENS = Lens.model_validate(SCENE_INTRINSICS)

@@ -12,10 +12,10 @@ from calibration.lens import Lens
 from edge.calibrating.files import save_lens
 from edge.calibrating.marker import checkerboard_image
 from edge.simulator.behaviour import NINE_POINTS, POINT_S
-from edge.simulator.headset import EYES, VirtualHeadset
+from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import CAMERA_MATRIX, SCENE_INTRINSICS, SCENE_SIZE
 from edge.tracking.labels import Label, write_labels
-from firmware_bridge.sample import EyeState
+from firmware_bridge.sample import EYES, EyeState
 
 HEADSET = VirtualHeadset("sim:task=points,blink_s=1000")
 HZ, FRAMES_PER_LOOK = 60, 12

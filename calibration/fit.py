@@ -1,6 +1,6 @@
 """Calibrating, validating and recentring from pairs."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -77,16 +77,20 @@ def validate(calibration: Calibration, pairs: Mapping[Eye, Pairs], swept: bool =
     return measure(session, [calibration] * session.target_count)
 
 
-def recentre(calibration: Calibration, pairs: Mapping[Eye, Pairs]) -> Calibration:
-    """Moves each eyeball in its image so that gaze meets the marker again. One look is enough."""
-    shifts_px, faults = {}, []
-    for name, rows in _calibrated(calibration, pairs).items():
-        try:
-            shifts_px[name] = _slip_px(name, calibration.eyes[name], rows, calibration.lens)
-        except Refused as refusal:
-            faults.append(refusal)
-    if faults:  # an eye left where it was would drag gaze off the marker
-        raise faults[0]
+def recentre(
+    calibration: Calibration, pairs: Mapping[Eye, Pairs], in_use: Container[Eye] | None = None
+) -> Calibration:
+    """Moves each eyeball in its image so that gaze meets the marker again. One look is enough.
+
+    Every calibrated eye, or each of those `in_use`, must be seen: one that was left where it is
+    would drag gaze off the marker.
+    """
+    seen, shifts_px = _calibrated(calibration, pairs), {}
+    for name, eye in calibration.eyes.items():
+        if name in seen:
+            shifts_px[name] = _slip_px(name, eye, seen[name], calibration.lens)
+        elif in_use is None or name in in_use:
+            raise Refused("other_eye", f"the {name} eye is calibrated too, and has no samples")
     return calibration.shifted(shifts_px)
 
 

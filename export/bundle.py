@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from edge.files.atomic import write_atomically
 from export.archive import Bundle, pack, seal
 from export.targets import TARGETS, Target
 from export.wheels import download_dependencies, write_own_wheel
@@ -39,12 +40,18 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
     named = [settings.models, settings.face_detector, *dict(settings.calibration).values()]
     named += [Path(camera.target) for camera in settings.cameras.named.values() if camera.is_file]
     for path in named:
-        if isinstance(path, Path) and path.is_relative_to(home) and path.exists():
+        if isinstance(path, Path) and path.is_relative_to(home):
+            if not path.exists():
+                raise ValueError(f"{config} names {path}, which does not exist; check the name")
             if ".." in (relative := path.relative_to(home)).parts:
                 raise ValueError(f"{config} names {relative}; move that into the same folder")
             copy = folder / "settings" / relative
             copy.parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if path.is_dir() else shutil.copy)(path, copy)
+    if settings.face and not settings.face_detector:  # the headset may have no internet
+        from edge.tracking.face_detector import BUNDLED, fetch_detector
+
+        write_atomically(folder / "models" / BUNDLED.parent.name / BUNDLED.name, fetch_detector())
     shutil.copyfile(config, folder / "settings/gazed.toml")
 
 

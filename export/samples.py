@@ -1,15 +1,14 @@
 """The images that an export is tuned on, and the others that it is verified on."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from edge.cameras.footage import open_footage
+from edge.cameras.footage import open_footage, recorded_view, recording_at
+from edge.cameras.view import View
 from edge.files.images import list_images, read_grey
-from edge.recording.reader import is_recording
 from edge.simulator.stills import random_eye
 
 MIN_IMAGES = 20
@@ -43,18 +42,27 @@ def read_samples(source: Path) -> Samples:
     return _split("own images", list(distinct.values()))
 
 
-def _spread(source: Path) -> Iterator[np.ndarray]:
-    if source.is_dir() and not is_recording(source):
+def _spread(source: Path) -> list[np.ndarray]:
+    recording = recording_at(source)
+    if source.is_dir() and not recording:
         paths = [path for folder in _folders(source) for path in list_images(folder)]
-        if paths:
-            stride = _stride(len(paths), read_grey(paths[0]))
-            for path in tqdm(paths[::stride], "Reading images", disable=None, leave=False):
-                yield read_grey(path)
-        return
+        stride = -(-len(paths) // _most_images(read_grey(paths[0]))) if paths else 1
+        chosen = tqdm(paths[::stride], "Reading images", disable=None, leave=False)
+        return [read_grey(path) for path in chosen]
+
+    view = recorded_view(recording, recording.first_eye) if recording else View()
+    kept: list[np.ndarray] = []
+    stride = 1
     with open_footage(source) as footage:
-        for shot in tqdm(footage, "Reading frames", footage.count, disable=None, leave=False):
-            if shot.pixels is not None and not shot.index % _stride(footage.count, shot.pixels):
-                yield shot.pixels
+        shots = tqdm(footage, "Reading frames", footage.count, disable=None, leave=False)
+        for index, pixels in enumerate(it.pixels for it in shots if it.pixels is not None):
+            most = _most_images(pixels)
+            stride = stride if index else -(-(footage.count or 1) // most)
+            if not index % stride:
+                kept.append(view.apply(pixels))
+            if len(kept) > most:  # a file need not know its length
+                kept, stride = kept[::2], 2 * stride
+    return kept
 
 
 def _folders(top: Path) -> list[Path]:
@@ -62,8 +70,8 @@ def _folders(top: Path) -> list[Path]:
     return [top, *sorted(path for path in below if "/." not in f"/{path.relative_to(top)}")]
 
 
-def _stride(count: int | None, example: np.ndarray) -> int:
-    return -(-(count or 1) // max(MIN_IMAGES, min(MAX_IMAGES, MAX_BYTES // example.nbytes)))
+def _most_images(example: np.ndarray) -> int:
+    return max(MIN_IMAGES, min(MAX_IMAGES, MAX_BYTES // example.nbytes))
 
 
 def _split(origin: str, images: list[np.ndarray]) -> Samples:

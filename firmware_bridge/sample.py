@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 Eye = Literal["left", "right"]
 CameraName = Literal["left", "right", "scene"]
+EYES: tuple[Eye, Eye] = ("right", "left")  # in the order of `--eye`, and Pupil's 0 and 1
 
 
 class _Word(str, Enum):

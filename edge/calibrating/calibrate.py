@@ -100,9 +100,9 @@ def calibrate(
         views = dict.fromkeys(samples, View(size=eye_size)) if eye_size else {}
     if scene_size := scene_size or (lens.resolution if lens else None):
         views["scene"] = View(size=scene_size)
+    tolerance = tolerance or (FACE_TOLERANCE_DEG if face else fit.TOLERANCE_DEG)
     try:
         if earlier is None:
-            tolerance = tolerance or (FACE_TOLERANCE_DEG if face else fit.TOLERANCE_DEG)
             calibration = fit.calibrate(samples, lens, views, tolerance)
         else:
             calibration = earlier.adapted_to(views)
@@ -117,6 +117,9 @@ def calibrate(
     assert quality is not None
     if recentre:
         note = "These figures are of the look itself; score other targets with --validate."
+        quality = quality.model_copy(update={"notes": (note,)})
+    elif validate and (quality.accuracy_deg or 0) > tolerance:
+        note = f"That is over {tolerance:g}°: recentre, or calibrate again."
         quality = quality.model_copy(update={"notes": (note,)})
 
     if out:

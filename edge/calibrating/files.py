@@ -15,11 +15,11 @@ from calibration.pairs import Pairs
 from calibration.stored import Size
 from edge.files.atomic import write_atomically
 from edge.files.tables import Table, read_table
+from firmware_bridge.sample import EYES
 
 _VERSIONS = FORMAT_VERSION, str(FORMAT_VERSION)
 MAX_BYTES = 1 << 20
 MAX_POSITION_PX = 1e6
-EYES: tuple[Eye, Eye] = ("right", "left")  # in Pupil's order, 0 and 1
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -13,12 +13,12 @@ from tqdm import tqdm
 from calibration.model import Eye, View
 from calibration.pairs import Pairs
 from calibration.stored import Size
-from edge.calibrating.files import EYES, read_targets
+from edge.calibrating.files import read_targets
 from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
 from edge.cameras.view import View as CameraView
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
-from firmware_bridge.sample import EyeSample, EyeState
+from firmware_bridge.sample import EYES, EyeSample, EyeState
 
 NOMINAL_HZ = 30  # for images, which have no times
 LEAD_IN_FRAMES = 3  # lets a tracker find the pupil before the frames that count

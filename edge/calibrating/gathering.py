@@ -8,11 +8,10 @@ import numpy as np
 from calibration.lens import Lens, angles_deg
 from calibration.model import Eye
 from calibration.pairing import Trace
-from edge.calibrating.files import EYES
 from edge.calibrating.markers import MarkerFinder
 from edge.cameras.frame import Frame
 from edge.daemon.services import Procedure
-from firmware_bridge.sample import GazeSample
+from firmware_bridge.sample import EYES, GazeSample
 
 _CORNERS = [(0.5, 0.5), (0, 0), (1, 0), (1, 1), (0, 1)]
 _RING = [(0.5, 0.5), (0, 0), (0.5, 0), (1, 0), (1, 0.5), (1, 1), (0.5, 1), (0, 1), (0, 0.5)]

@@ -31,6 +31,7 @@ class LiveCalibrator(Service):
     """Thread-safe. `apply` and `announce` are called under its lock, and must not wait.
 
     `views` gives the cameras whose size is known, and `lens` is the scene camera's own, if any.
+    `worn` says that the eye cameras are real.
     """
 
     def __init__(
@@ -42,8 +43,9 @@ class LiveCalibrator(Service):
         announce: Callable[[Notice], None],
         lens: Lens | None = None,
         calibration: Calibration | None = None,
+        worn: bool = False,
     ) -> None:
-        self._settings = settings
+        self._settings, self._worn = settings, worn
         self._lenses = [lens] if lens and not settings.fov_deg else []
         if settings.intrinsics:
             self._lenses = read_lenses(settings.intrinsics)
@@ -97,7 +99,8 @@ class LiveCalibrator(Service):
             name = wearer_name(wearer)
             try:
                 calibration = self._wearers.load(name)
-                self._wearers.remember(name)
+                if calibration:  # a mistyped name must not outlast a restart
+                    self._wearers.remember(name)
             except OSError as error:
                 raise ValueError(f"cannot switch to {name}: {error}") from error
             self._wearer = name
@@ -191,10 +194,8 @@ class LiveCalibrator(Service):
         if outcome.calibration:
             self._wearer = self._next_wearer
             self._put_in_force(outcome.calibration, just_made=True)
-            try:
-                self._wearers.save(self._wearer, outcome.calibration)
-            except OSError as error:
-                warning = f"It is in force, but will not survive a restart: {error}."
+            if obstacle := self._save(outcome.calibration):
+                warning = f"It is in force, but will not survive a restart: {obstacle}."
                 outcome = replace(outcome, message=f"{outcome.message} {warning}")
         subject, ok = SUBJECTS[gathering.procedure], outcome.cause is None
         details = {
@@ -210,6 +211,16 @@ class LiveCalibrator(Service):
         else:
             self._tell(f"{subject}.failed", reason=outcome.message, **details)
         self._tell(f"{subject}.stopped")
+
+    def _save(self, calibration: Calibration) -> str | None:
+        """Returns what prevented it, if anything did."""
+        if not self._worn and self._wearers.has_worn_a_headset(self._wearer):
+            return f"it would replace the one that {self._wearer} made with real cameras"
+        try:
+            self._wearers.save(self._wearer, calibration)
+        except OSError as error:
+            return str(error)
+        return None
 
     def _put_in_force(self, calibration: Calibration | None, just_made: bool = False) -> None:
         self._calibration = calibration

@@ -37,7 +37,7 @@ def conclude(
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if gathering.procedure == "recentre":
-            return Outcome("Recentred.", calibration=fit.recentre(current, pairs))
+            return Outcome("Recentred.", calibration=fit.recentre(current, pairs, in_use=views))
         quality = fit.validate(current, pairs, swept)
     except Refused as refusal:
         return Outcome(str(refusal), refusal.cause)

@@ -16,10 +16,10 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.frame import Frame
 from edge.daemon.services import Notice, Procedure
 from edge.simulator.eyeball import EYE_SIZE_PX
-from edge.simulator.headset import EYES, VirtualHeadset
+from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
 from edge.tracking.eye_tracker import EyeTracker
-from firmware_bridge.sample import CameraName, EyeSample, GazeSample
+from firmware_bridge.sample import EYES, CameraName, EyeSample, GazeSample
 
 
 class Rehearsal:

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 from calibration.model import FORMAT_VERSION, Calibration
@@ -15,6 +16,7 @@ from edge.files.atomic import write_atomically
 log = logging.getLogger(__name__)
 
 DEFAULT_WEARER = "default"
+VIRTUAL_DEVICE = "sim:"
 _NAME = re.compile(r"\w[\w .'\u2019-]{0,39}")
 
 
@@ -43,6 +45,13 @@ class Wearers:
     def save(self, wearer: str, calibration: Calibration) -> None:
         save_calibration(self._path(wearer), calibration)
         self.remember(wearer)
+
+    def has_worn_a_headset(self, wearer: str) -> bool:
+        """Whether their stored calibration was made with real cameras."""
+        with suppress(ValueError, OSError):
+            if stored := self.load(wearer):
+                return any(it.device not in ("", VIRTUAL_DEVICE) for it in stored.views.values())
+        return False
 
     def remember(self, wearer: str) -> None:
         fields = {"format_version": FORMAT_VERSION, "wearer": wearer}

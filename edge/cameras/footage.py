@@ -26,8 +26,7 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
         return _read_images([path], colour) if is_image else read_video(path, colour)
 
     if recording := recording_at(path):
-        eyes = (camera for camera in recording.cameras if camera != "scene")
-        return recording.footage(name or next(eyes, "right"), colour)
+        return recording.footage(name or recording.first_eye, colour)
     if images := list_images(path):
         return _read_images(images, colour)
     raise ValueError(

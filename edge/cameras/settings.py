@@ -84,6 +84,11 @@ class CameraSettings(BaseModel):
         return self.kind == "file"
 
     @property
+    def is_live(self) -> bool:
+        """A real camera."""
+        return self.kind not in ("file", "sim")
+
+    @property
     def device(self) -> Path | None:
         """The node in /dev, whichever link names it."""
         return Path(self.target).resolve() if self.kind in ("v4l2", "openiris") else None

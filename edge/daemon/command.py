@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from edge.daemon.settings import EYES, Cameras, Settings, load_settings
+from edge.daemon.settings import Settings, load_settings
 
 log = logging.getLogger(__name__)
 
@@ -70,17 +70,11 @@ def run(config: Path | None, eye: tuple[str, ...], seconds: float | None, **opti
 
 
 def _overridden(settings: Settings, eyes: tuple[str, ...], options: dict[str, Any]) -> Settings:
-    if len(eyes) > len(EYES):
-        raise click.UsageError("give --eye at most twice: the right eye, then the left.")
     changes = {
         _SETTING_OF_OPTION.get(name, name): value
         for name, value in options.items()
         if value is not False and value != ()
     }
-    changes |= {f"cameras.{name}.source": source for name, source in zip(EYES, eyes, strict=False)}
-    if len(eyes) == 1:
-        cameras = Cameras(right=settings.cameras.right, scene=settings.cameras.scene)
-        settings = settings.model_copy(update={"cameras": cameras})
     if options["record"]:
         changes["recording.at_start"] = True
     if options["lsl"]:
@@ -88,4 +82,4 @@ def _overridden(settings: Settings, eyes: tuple[str, ...], options: dict[str, An
     if options["wearer"] and not options["calibration"]:
         stored = settings.calibration.model_copy(update={"file": None})
         settings = settings.model_copy(update={"calibration": stored})
-    return settings.changed(changes)
+    return settings.with_eyes(eyes, changes)

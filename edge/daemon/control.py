@@ -49,6 +49,7 @@ class DaemonControl:
             announce=self.announce,
             lens=own_lens(settings.cameras.scene),
             calibration=briefing.calibration,
+            worn=all(camera.is_live for camera in settings.cameras.eyes.values()),
         )
         about = {
             "settings": settings.without_secrets(),
@@ -103,8 +104,12 @@ class DaemonControl:
 
     def announce(self, notice: Notice) -> None:
         # Only annotations come from outside, and so only they can come faster than the loop.
-        if notice.subject == "annotation" and len(self.notices) >= MAX_WAITING_NOTICES:
-            raise ValueError("annotations are coming too fast; send fewer")
+        if notice.subject == "annotation":
+            if len(self.notices) >= MAX_WAITING_NOTICES:
+                raise ValueError("annotations are coming too fast; send fewer")
+            self._recorder.store(notice)  # now, as the caller's next request may be to stop
+        elif notice.subject == "recording.stopped" and notice.details["error"]:
+            self._link.send("unrecorded", "{path} is incomplete: {error}".format(**notice.details))
         self.notices.append(notice)
         self._wake()
 

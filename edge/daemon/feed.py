@@ -53,7 +53,7 @@ class Feed:
         self._start = start
         self._wake = wake
         self._file = settings.is_file
-        self._live = not self._file and settings.kind != "sim"
+        self._live = settings.is_live
         self._waiting: deque[Frame] = deque(maxlen=depth)
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
         self._retries = self._expected_ns = 0

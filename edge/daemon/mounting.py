@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from calibration.lens import Lens
 from calibration.model import Calibration, View
-from edge.calibrating.wearers import starting_calibration
+from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
 from edge.cameras.footage import recording_at
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.daemon.settings import Cameras, Settings, without_password
@@ -81,8 +81,8 @@ def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, View]:
 
 def _identity(name: CameraName, camera: CameraSettings) -> str:
     """Pupils are given in the frame as delivered, so only the scene's turns and crops count."""
-    if camera.kind in ("file", "sim"):
-        return ""
+    if not camera.is_live:
+        return "" if camera.is_file else VIRTUAL_DEVICE
     keys = set(NO_VIEW) if name == "scene" else {"half"}
     view = camera.model_dump(include=keys, exclude_defaults=True)
     source = camera.target if camera.device else without_password(camera.source)

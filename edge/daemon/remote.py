@@ -115,7 +115,11 @@ def cancel(place: Path | None) -> None:
 @click.pass_obj
 def wearer(place: Path | None, name: str) -> None:
     """Switch to the stored calibration of NAME."""
-    ask(find_socket(place), "select_wearer", wearer=name)
+    ask(socket := find_socket(place), "select_wearer", wearer=name)
+    now = ask(socket, "status")["calibration"]
+    if now["wearer"] not in now["wearers"]:
+        stored = ", ".join(now["wearers"]) or "none"
+        click.echo(f"{name} has no calibration, so gaze has stopped. Stored: {stored}.", err=True)
 
 
 @control.command()

@@ -21,7 +21,7 @@ from edge.daemon.mounting import as_recorded, first_calibration
 from edge.daemon.process import ask_for_short_turns, settle_memory, tune_process
 from edge.daemon.senders import Senders
 from edge.daemon.settings import Settings
-from edge.daemon.supervisor import PROMPT_END_S, SideProcess
+from edge.daemon.supervisor import SideProcess
 from edge.daemon.systemd import Systemd
 from edge.daemon.webcam import Webcam
 from edge.inference.backends import Backend, choose_backend
@@ -32,7 +32,6 @@ from edge.tracking.trackers import open_face_tracker, open_tracker
 log = logging.getLogger(__name__)
 
 FILE_LEAD_NS = 10_000_000  # for every file's thread to learn of the start
-END_PATIENCE_S = 20.0
 
 
 class Stop:
@@ -89,13 +88,15 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         loop.run(systemd, stop)
 
         systemd.stopping()
-        side.hang_up(PROMPT_END_S if stop.signalled else END_PATIENCE_S)
+        side.hang_up(promptly=stop.signalled)
         eyes.close()
         while not side.ended(0.05):
             if stop.signalled:
-                side.hang_up(PROMPT_END_S)
+                side.hang_up(promptly=True)
         side.check()
         log.info("%s", loop.summary())
+        if side.recording_fault and settings.recording.at_start and not stop.signalled:
+            raise OSError(f"the recording {side.recording_fault}")
 
 
 def _wait_until(condition: Callable[[], bool], side: SideProcess, stop: Stop) -> None:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -21,12 +22,11 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.settings import CameraSettings
 from edge.console.settings import ConsoleSettings
 from edge.outputs.settings import LslSettings, PupilApiSettings
-from firmware_bridge.sample import CameraName, Eye
+from firmware_bridge.sample import EYES, CameraName, Eye
 from firmware_bridge.udp import parse_address
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 * 1024
-EYES: tuple[Eye, ...] = ("right", "left")  # in the order of `--eye`
 
 _SECRETS = re.compile(
     r"(?<=://)[^/\s]*@"  # before a host
@@ -132,6 +132,14 @@ class Settings(Section):
                     table = table.setdefault(parent, {})
                 table[name] = value
         return _validated(tables, "")
+
+    def with_eyes(self, sources: Sequence[str], changes: dict[str, Any]) -> "Settings":
+        """As `changed`, with the sources of `--eye`. One alone turns the left camera off."""
+        if len(sources) > len(EYES):
+            raise ValueError("give --eye at most twice: the right eye, then the left")
+        kept = self.cameras.model_copy(update={"left": None} if len(sources) == 1 else {})
+        given = {f"cameras.{eye}.source": it for eye, it in zip(EYES, sources, strict=False)}
+        return self.model_copy(update={"cameras": kept}).changed(changes | given)
 
     def without_secrets(self) -> dict[str, Any]:
         """Plain JSON that is safe to store in a recording."""

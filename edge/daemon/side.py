@@ -120,8 +120,9 @@ class SideLoop:
         if settings.console:
             from edge.console.service import Console
 
-            control.outputs["console"] = self._add(Console(settings.console, control)).url
-            log.info("Console: %s", control.outputs["console"])
+            url = control.outputs["console"] = self._add(Console(settings.console, control)).url
+            # A token from the settings is good for every later run, and logs are widely read.
+            log.info("Console: %s", url.partition("#")[0] if settings.console.token else url)
 
     def _read_scene(self) -> None:
         if scene := self._scene:

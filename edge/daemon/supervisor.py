@@ -33,7 +33,8 @@ STALL_TICKS = 20
 WORKING_TICKS = 600  # one that is only slow gets far longer, and so does one that starts
 RESTART_S = (0.1, 0.5, 2.0, 5.0)
 STEADY_S = 10.0
-PROMPT_END_S = 0.6
+PROMPT_END_S, PATIENT_END_S = 0.6, 20.0
+RECORDING_END_S = 7.0  # a disk may pause for five seconds, and systemd waits for ten
 # `python -m` would import from the working folder, whatever lies there.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[1].split(':'); from edge.daemon.side import main; main()"
@@ -45,6 +46,7 @@ class SideProcess:
 
     def __init__(self, briefing: Briefing, listener: socket) -> None:
         self.ready = threading.Event()
+        self.recording_fault: str | None = None
         self._failure: Exception | None = None
         self._has_scene = briefing.settings.cameras.scene is not None
         # None until the scene camera has been tried: gaze must be in its pixels.
@@ -102,8 +104,10 @@ class SideProcess:
         if self._failure:
             raise self._failure
 
-    def hang_up(self, patience_s: float) -> None:
-        """The side process finishes what it was sent, or is killed after `patience_s`."""
+    def hang_up(self, promptly: bool) -> None:
+        """The side process finishes what it was sent, or is killed once its time is up."""
+        prompt_s = RECORDING_END_S if self._briefing.recording else PROMPT_END_S
+        patience_s = prompt_s if promptly else PATIENT_END_S
         self._end_by_s = min(self._end_by_s, time.monotonic() + patience_s)
         self._closing.set()
         self._link.hang_up()
@@ -113,7 +117,7 @@ class SideProcess:
         return not self._thread.is_alive()
 
     def close(self) -> None:
-        self.hang_up(PROMPT_END_S)
+        self.hang_up(promptly=True)
         self._thread.join()
         self._link.close()
         self._far_end.close()
@@ -175,7 +179,8 @@ class SideProcess:
                 if idle_ticks > STALL_TICKS or silent_ticks > WORKING_TICKS:
                     return "stalled"
         if process.returncode is None and self._briefing.recording:
-            log.warning("The recording could not be finished in time, and may lack its end.")
+            self.recording_fault = "could not be finished in time, and may lack its end"
+            log.warning("The recording %s.", self.recording_fault)
         return None
 
     def _read_messages(self) -> None:
@@ -195,5 +200,7 @@ class SideProcess:
                     self.calibrations.append(calibration)
                 case ("resume", wearer, recording):
                     self._briefing.wearer, self._briefing.recording = wearer, recording
+                case ("unrecorded", text):
+                    self.recording_fault = text
                 case ("reply", packet):
                     self.replies.append(cast(Reply, wire.decode(packet)))

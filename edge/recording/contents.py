@@ -55,6 +55,10 @@ class Recording(ABC):
     def lens_known(self) -> bool:
         """Whether angles can be trusted."""
 
+    @property
+    def first_eye(self) -> CameraName:
+        return next((camera for camera in self.cameras if camera != "scene"), "right")
+
     def calibration_at(self, time_s: float) -> Calibration | None:
         return None
 
@@ -76,8 +80,7 @@ class Recording(ABC):
 
     def samples_with_progress(self) -> Iterable[GazeSample]:
         """There is about one sample for each frame of the first eye."""
-        eyes = [camera for camera in self.cameras if camera != "scene"]
-        expected = len(self.frame_times(eyes[0])) if eyes else None
+        expected = len(self.frame_times(self.first_eye)) or None
         return tqdm(self.samples(), "Samples", expected, unit="sample", disable=None)
 
     def annotations(self) -> Iterator[Notice]:

@@ -84,10 +84,15 @@ class NativeRecording(Recording):
                 "copy the recording again"
             ) from error
 
-    @property
-    def lens(self) -> Lens | None:
-        calibration = self.calibration_at(0)
-        return calibration.lens if calibration else None
+    @cached_property
+    def lens(self) -> Lens | None:  # type: ignore[override]
+        if (calibration := self.calibration_at(0)) is None:
+            return None
+        # One that was stored before the scene's first frame had not been rescaled to it yet.
+        if (picture := self.first_picture("scene")) is not None:
+            with suppress(ValueError):
+                return calibration.lens.rescaled((picture.shape[1], picture.shape[0]))
+        return calibration.lens
 
     @property
     def lens_known(self) -> bool:

@@ -103,8 +103,12 @@ class Recorder(Service):
         self._put(lambda writer: writer.add_sample(sample))
 
     def on_notice(self, notice: Notice) -> None:
-        if not notice.subject.startswith(_NOT_STORED):
-            self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
+        if notice.subject != "annotation" and not notice.subject.startswith(_NOT_STORED):
+            self.store(notice)
+
+    def store(self, notice: Notice) -> None:
+        """From any thread. Annotations come this way, without waiting for the side loop."""
+        self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
 
     def close(self) -> None:
         with self._lock:

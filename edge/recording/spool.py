@@ -30,7 +30,7 @@ class Spool:
     ) -> None:
         self.error: str | None = None
         self._on_end = on_end
-        self._untold = threading.Lock()
+        self._untold, self._putting = threading.Lock(), threading.Lock()
         self._ending = threading.Event()
         self._jobs: deque[tuple[Job, int]] = deque()
         self._bytes_put = self._bytes_written = 0
@@ -51,12 +51,13 @@ class Spool:
         return self._thread.is_alive()
 
     def put(self, job: Job, size: int = 0) -> None:
-        if not self.accepting:
-            return
-        self._jobs.append((job, size))
-        self._bytes_put += size
-        before, self._last_put = self._last_put, time.monotonic()
-        self._put_s += min(self._last_put - before, _LONGEST_TICK_S)
+        with self._putting:
+            if not self.accepting:
+                return
+            self._jobs.append((job, size))
+            self._bytes_put += size
+            before, self._last_put = self._last_put, time.monotonic()
+            self._put_s += min(self._last_put - before, _LONGEST_TICK_S)
         backlog_bytes = self._bytes_put - self._bytes_written
         if backlog_bytes > MAX_BACKLOG_BYTES or self._put_s - self._synced_s > MAX_DELAY_S:
             self._finish("the disk or processor is too slow; use a faster disk or smaller frames")

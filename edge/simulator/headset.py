@@ -16,9 +16,8 @@ from edge.simulator.options import parse_source
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import Drawing, EyePose, EyeRenderer
 from edge.simulator.scene import SCENE_INTRINSICS, film_wall, scene_px, wall_point
-from firmware_bridge.sample import CameraName, Eye, GazeSample
+from firmware_bridge.sample import EYES, CameraName, Eye, GazeSample
 
-EYES: tuple[Eye, Eye] = ("right", "left")
 LID_STEPS = 5
 
 

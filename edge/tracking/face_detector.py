@@ -9,11 +9,13 @@ import cv2
 import numpy as np
 
 from edge.inference.cache import cache_path, read_entry, write_entry
+from edge.models.manifest import FACE_MODELS
 
 log = logging.getLogger(__name__)
 
 YUNET = "opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx"
 YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+BUNDLED = FACE_MODELS.with_name("detector") / "yunet.onnx"  # on a flashed headset
 MAX_BYTES = 16 << 20
 TIMEOUT_S = 20
 ERRORS_ONLY = 2  # a log level of OpenCV's
@@ -23,7 +25,7 @@ SEARCH_SIDES_PX = (256, 640)  # the quick search finds anyone who sits at the ca
 
 class FaceDetector:
     def __init__(self, path: Path | None = None) -> None:
-        model = _fetched() if path is None else _read(Path(path))
+        model = fetch_detector() if path is None else _read(Path(path))
         # OpenCV 5 warns about a setting that its own detector makes.
         set_log_level = getattr(cv2.utils, "logging", cv2).setLogLevel  # it moved after 4.11
         level = set_log_level(ERRORS_ONLY)
@@ -62,7 +64,9 @@ def _read(path: Path) -> bytes:
         return file.read(MAX_BYTES)
 
 
-def _fetched() -> bytes:
+def fetch_detector() -> bytes:
+    if BUNDLED.exists():
+        return _read(BUNDLED)
     kept = cache_path("yunet", {"sha256": YUNET_SHA256})
     if model := read_entry(kept):
         return model

@@ -138,6 +138,15 @@ def test_a_poor_look_does_not_recentre(calibration, pairs, cause):
     assert refusal.value.cause == cause
 
 
+def test_recentring_leaves_no_eye_in_use_behind(calibration):
+    eye = calibration.eyes["right"]
+    both = calibration.model_copy(update={"eyes": {"right": eye, "left": eye}})
+    look = right(held([(700, 300)]))
+    with pytest.raises(Refused, match="left eye is calibrated too"):
+        recentre(both, look)
+    assert recentre(both, look, in_use={"right"}).eyes["left"] == eye
+
+
 def test_other_resolutions_are_rescaled(calibration):
     adapted = calibration.adapted_to(
         {"right": View(size=(384, 384)), "scene": View(size=(640, 360))}

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from edge.inference.cache import cache_path, write_entry
 from edge.models.manifest import EYE_MODELS, read_manifest
+from edge.tracking.face_detector import BUNDLED, YUNET_SHA256
 from export import wheels
 from export.archive import DEVICE, unpack
 from export.bundle import add_models, add_settings
@@ -57,6 +59,20 @@ def test_files_that_settings_name_travel(tmp_path):
     add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
     files = sorted(path.name for path in (tmp_path / "bundle").rglob("*.*"))
     assert files == ["gazed.toml", "scene.json"]
+
+
+def test_a_missing_file_is_named(tmp_path):
+    (tmp_path / "a.toml").write_text(SETTINGS + '[calibration]\nfile = "ana.json"\n')
+    with pytest.raises(ValueError, match=r"ana\.json, which does not exist"):
+        add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
+
+
+def test_a_webcam_gets_its_detector(tmp_path):
+    write_entry(cache_path("yunet", {"sha256": YUNET_SHA256}), b"fetched before")
+    (tmp_path / "a.toml").write_text("face = true\n" + SETTINGS)
+    add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
+    in_package = BUNDLED.relative_to(BUNDLED.parents[2])
+    assert (tmp_path / "bundle" / in_package).read_bytes() == b"fetched before"
 
 
 def test_a_folder_that_the_service_could_not_write(tmp_path):

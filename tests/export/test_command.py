@@ -94,6 +94,14 @@ def test_frames_of_a_video_are_split_in_runs(tmp_path):
     assert [round(pixels.mean() / 6) for pixels in samples.held_out[:6]] == [4, 5, 6, 7, 12, 13]
 
 
+def test_a_video_that_hides_its_length_is_thinned_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("export.samples.MAX_IMAGES", 50)
+    jpegs = (cv2.imencode(".jpg", np.full((64, 64), shade, np.uint8))[1] for shade in range(240))
+    (tmp_path / "a.mjpeg").write_bytes(b"".join(jpegs))
+    _, tuning, held_out = read_samples(tmp_path / "a.mjpeg")
+    assert sorted(pixels[0, 0] for pixels in tuning + held_out) == list(range(0, 240, 8))
+
+
 def test_face_models(gazed, real_data, tmp_path):
     arguments = ["export", FACE_MODELS, "--precision", "fp16", "--out", tmp_path, "--json"]
     assert "pictures of faces" in gazed(*arguments, fails=True).stderr

@@ -13,7 +13,8 @@ from edge.console.server import PageServer
 from edge.console.settings import ConsoleSettings
 from edge.daemon.claims import claim
 from edge.daemon.eyes import Eyes
-from edge.daemon.settings import EYES, Settings, load_settings
+from edge.daemon.mounting import as_recorded
+from edge.daemon.settings import Settings, load_settings
 from edge.tracking.labels import labels_file
 from edge.tracking.trackers import open_tracker
 from training.collect.dataset import Dataset
@@ -46,10 +47,8 @@ def collect(
     Example:
       gazed collect my-headset --eye /dev/video0 --subject ada
     """
-    if len(sources) > len(EYES):
-        raise ValueError("give --eye at most twice: the right eye, then the left")
-    given = {f"cameras.{eye}.source": source for eye, source in zip(EYES, sources, strict=False)}
-    settings = (load_settings(config) if config else Settings()).changed(given | {"models": models})
+    settings = load_settings(config) if config else Settings()
+    settings = as_recorded(settings.with_eyes(sources, {"models": models}))
     cameras = settings.cameras.eyes
     if settings.face:
         raise ValueError(f"{config} is for a webcam; gazed collect takes eye cameras")

@@ -35,6 +35,7 @@ class Dataset:
         self, name: str, subject: str, images: Sequence[np.ndarray], proposed: Sequence[EyeSample]
     ) -> None:
         """Stores a sequence under `name` and a number that no earlier one has."""
+        self._folder.mkdir(0o750, parents=True, exist_ok=True)  # the pictures are personal data
         taken = [path.name.partition("-")[0] for path in self._folder.glob("*-*")]
         name = f"{max(map(int, filter(str.isdecimal, taken)), default=0) + 1:04}-{name}"
         labels = []

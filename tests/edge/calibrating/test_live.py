@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from benchmarks.daemon_rig import true_calibration
 from calibration.model import View
 from edge.calibrating.rehearsal import Rehearsal
 from edge.calibrating.settings import CalibrationSettings
-from edge.calibrating.wearers import starting_calibration
+from edge.calibrating.wearers import Wearers, starting_calibration
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge.sample import EyeSample, EyeState
 
@@ -92,7 +93,7 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
     status = rig.calibrator.status()
     assert (status["wearer"], status["wearers"]) == ("Zoë", ["Zoë"])
     rig.calibrator.select_wearer("Ben")
-    assert rig.calibration is starting_calibration(settings) is None
+    assert rig.calibration is None and starting_calibration(settings) == good
     rig.calibrator.select_wearer("Zoe\u0308 ")
     assert rig.calibration == good
 
@@ -106,6 +107,15 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
 
     (settings.folder / "Zoë.json").write_text("{")
     assert starting_calibration(settings) is None
+
+
+def test_a_rehearsal_never_replaces_a_calibration_made_with_real_cameras(settings):
+    real = true_calibration(192)
+    real = real.model_copy(update={"views": {"right": View(size=(192, 192), device="/dev/video0")}})
+    Wearers(settings.folder).save("ana", real)
+    rig = rehearse(settings)
+    assert "the one that ana made with real cameras" in rig.perform("calibrate")["message"]
+    assert rig.calibration != real == starting_calibration(settings)
 
 
 def test_with_no_marker_it_gives_up_and_says_why(settings):

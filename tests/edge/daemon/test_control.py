@@ -6,6 +6,7 @@ import socket
 import stat
 from pathlib import Path
 
+import msgpack
 import pytest
 from click.testing import CliRunner
 
@@ -18,7 +19,7 @@ from firmware_bridge.commands import Action, Command, Outcome, Reply
 from tests.edge.daemon.conftest import wait_for
 
 
-def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, gazed, tmp_path):
+def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, play, gazed, tmp_path):
     config = tmp_path / "gazed.toml"
     config.write_text("smoothing = true\n[calibration]\nsweep_s = 6")
     arguments = ["--config", config, "--eye", "sim:eye_hz=30", "--scene", "sim:scene_hz=15"]
@@ -39,11 +40,13 @@ def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, gazed, tm
     # The virtual wearer sometimes glances away, and that look is rightly refused.
     wait_for(lambda: CliRunner().invoke(control, ["recentre"]).exit_code == 0, "a recentring")
     daemon.stream.until(on_target)
-    daemon.ask("select_wearer", wearer="bob")
+    assert "Stored: ada." in gazed("control", "wearer", "bob").stderr
     daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
     daemon.ask("select_wearer", wearer="ada")
     daemon.process.terminate()
     start(*arguments).stream.until(on_target)
+    real = start(*play("right", "scene").arguments())
+    assert "was sim:" in wait_for(lambda: real.ask("status")["calibration"]["problem"])
 
 
 def test_a_button_can_start_and_cancel_a_calibration(start, play, line):
@@ -86,6 +89,24 @@ def test_recording_and_annotating_from_the_command_line(start, play, gazed):
     daemon.process.wait()
     notices = open_recording(Path(folder)).notices()
     assert [n.details["label"] for n in notices if n.subject == "annotation"] == ["go"]
+
+
+def test_an_annotation_just_before_the_stop_is_recorded(start, play):
+    daemon = start(*play("right").arguments(), "--pupil-api", 0)
+    zmq = pytest.importorskip("zmq")
+    port, folders = daemon.ask("status")["pupil_api"], []
+    with zmq.Context() as context, context.socket(zmq.REQ) as remote:
+        remote.linger, remote.rcvtimeo = 0, 60_000
+        remote.connect(f"tcp://127.0.0.1:{port}")
+        note = msgpack.packb({"topic": "annotation", "label": "end", "timestamp": 1.0})
+        for _ in range(12):
+            folders.append(daemon.ask("start_recording"))
+            for request in ([b"annotation", note], [b"r"]):
+                remote.send_multipart(request)
+                remote.recv()
+    daemon.process.terminate()
+    daemon.process.wait()
+    assert [len([*open_recording(Path(it)).annotations()]) for it in folders] == [1] * 12
 
 
 def test_the_socket_is_private_and_refuses_bad_requests(start, play):

@@ -47,13 +47,22 @@ def rig(tmp_path):
     rig.recorder.close()
 
 
+def test_the_lens_suits_a_scene_that_came_late(rig):
+    width, height = (side // 2 for side in CALIBRATION.lens.resolution)
+    path = rig.recorder.start()
+    rig.feed(scanpath(0.01))
+    rig.recorder.on_frame("scene", Frame(np.zeros((height, width, 3), np.uint8), START_NS, 0, 0))
+    rig.recorder.close()
+    assert open_recording(path).lens == CALIBRATION.lens.rescaled((width, height))
+
+
 def test_everything_comes_back(rig):
     samples = list(scanpath(1.2))
     note = Notice("annotation", START_NS + 5, {"label": 'é, "x"\n', "trial": [1, 2]})
     rig.feed(samples[:3])  # before the start
     path = rig.recorder.start("walk")
     rig.feed(samples[:100])
-    rig.recorder.on_notice(note)
+    rig.recorder.store(note)
     rig.calibration = CALIBRATION.shifted({"right": (3, 0)})
     rig.feed(samples[100:])
     blue = np.full((48, 64, 3), (250, 0, 0), np.uint8)

@@ -17,6 +17,15 @@ from tests.edge.recording.running import calibration_file, running_daemon
 ON_A_SMALL_DISK = """#!/bin/sh
 exec unshare -rm sh -c 'mount -t tmpfs -o size=400k none "$0" && exec "$@"' "{}" "{}" "$@"
 """
+FAULTY_DISK = """import time
+from edge.recording.writer import RecordingWriter
+sound = RecordingWriter.add_sample
+def add_sample(writer, sample):
+    if sample.sequence == 10:
+        {}
+    sound(writer, sample)
+RecordingWriter.add_sample = add_sample
+"""
 
 
 @pytest.fixture
@@ -76,6 +85,28 @@ def test_a_full_disk_stops_the_recording_but_not_the_gaze(tmp_path, reader, monk
         assert len(shots) > 3 and all(shot.pixels is not None for shot in shots)
         assert len(list(recording.samples())) > 3
         assert "stopped: No space left on device" in daemon.log
+
+
+def with_a_disk_that(tmp_path, monkeypatch, fault):
+    """Runs a line of Python in the side process, as the eleventh sample is written."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(FAULTY_DISK.format(fault))
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path / 'site'}:{Path(__file__).parents[3]}")
+
+
+def test_a_signal_waits_for_a_disk_that_has_paused(tmp_path, reader, monkeypatch):
+    with_a_disk_that(tmp_path, monkeypatch, "time.sleep(3)")
+    with recording_daemon(tmp_path / "out", reader) as daemon:
+        assert any(sample.sequence > 30 for sample in reader)
+        daemon.process.terminate()
+        assert daemon.process.wait() == 0
+    assert len(list(open_recording(tmp_path / "out").samples())) > 30
+
+
+def test_a_run_whose_recording_broke_off_fails(gazed, tmp_path, monkeypatch):
+    with_a_disk_that(tmp_path, monkeypatch, "raise OSError(28, 'No space left')")
+    result = gazed("run", "--eye", "sim:", "--record", tmp_path, "--seconds", 2, fails=True)
+    assert "is incomplete: No space left" in result.stderr
 
 
 def test_a_recording_is_a_source(gazed, tmp_path, reader):
