@@ -68,7 +68,9 @@ def evaluate(
     if len(set(names)) < len(names):
         names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
     sets = dict(zip(names, folders, strict=True))
-    if all(map(is_face_dataset, folders)):
+    if len(kinds := set(map(is_face_dataset, folders))) > 1:
+        raise ValueError("faces and eye images have different models; evaluate them separately")
+    if kinds == {True}:
         if subjects:
             raise click.UsageError("--subject goes with eye images")
         report = _score_faces(sets, models, face_detector, crops)

@@ -65,6 +65,8 @@ def calibrate(
         for maps in zip(*fits.values(), strict=True)
     )
     quality = measure(session, [folds[n % MAX_FOLDS] for n in range(session.target_count)])
+    if session.target_count >= FEW_TARGETS and (quality.accuracy_deg or 0) > 2 * tolerance_deg:
+        raise not_following(" and ".join(fits), f"is {quality.accuracy_deg:.1f}° off on average")
     notes = [f"One eye is left out ({fault})." for fault in faults]
     if session.target_count < FEW_TARGETS:
         notes.append("With so few targets, leaving one out overstates the error; validate it.")

@@ -12,7 +12,7 @@ from calibration.lens import angles_deg, directions_deg
 from calibration.mapper import GazeMapper
 from calibration.model import Calibration, Eye, Quality, TargetError
 from calibration.pairs import Session, groups
-from calibration.refusal import rarely_seen
+from calibration.refusal import Refused, rarely_seen
 
 FRESH_INTERVALS = 1.5  # a sample older than this many of its camera's intervals is a gap
 
@@ -29,6 +29,8 @@ def measure(session: Session, by_target: Sequence[Calibration]) -> Quality:
     gaze_px = _replay(session, by_target)
     valid = np.isfinite(gaze_px[:, 0])
     if not valid.any():
+        if any(rows.seen.any() for rows in session.pairs.values()):
+            raise Refused("other_eye", "no pupil lies on the calibrated eye; check the camera")
         raise rarely_seen(" or ".join(by_target[0].eyes), "in no sample")
     rays = lens.rays(gaze_px)
     errors_deg = angles_deg(rays, session.rays)

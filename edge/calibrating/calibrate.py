@@ -5,16 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from calibration import fit
 from calibration.lens import Lens
 from calibration.model import View
+from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from calibration.stored import Size
-from edge.calibrating.files import load_calibration, load_lens, read_pairs, save_calibration
+from edge.calibrating.files import (
+    check_not_a_lens,
+    load_calibration,
+    load_lens,
+    read_pairs,
+    save_calibration,
+)
 from edge.calibrating.options import PATH, parse_size
 from edge.calibrating.settings import MAX_FOV_DEG, MIN_FOV_DEG
 from edge.files.atomic import write_atomically
+from edge.files.outputs import check_text_output
 
 FACE_TOLERANCE_DEG = 5.0
 EXAMPLES = """\b
@@ -84,6 +93,9 @@ def calibrate(
     inputs = {path.resolve() for path in (pairs, *eyes, targets, intrinsics) if path}
     if out and out.resolve() in inputs:
         raise click.UsageError(f"--out would overwrite the input {out}")
+    if out:
+        check_text_output(out)
+        check_not_a_lens(out)
 
     earlier = load_calibration(path) if (path := validate or recentre) else None
     lens = _lens(intrinsics, fov, scene_size)
@@ -96,7 +108,7 @@ def calibrate(
         else:
             samples, views = footage.track_eyes(eyes, targets, models)
     elif pairs:
-        samples = read_pairs(pairs)
+        samples = read_pairs(pairs, eye_size)
         views = dict.fromkeys(samples, View(size=eye_size)) if eye_size else {}
     if scene_size := scene_size or (lens.resolution if lens else None):
         views["scene"] = View(size=scene_size)
@@ -113,7 +125,7 @@ def calibrate(
         if as_json:
             fields = {"accepted": False, "cause": refusal.cause, "message": str(refusal)}
             click.echo(json.dumps(fields | {"accuracy_deg": None}))
-        raise ValueError(f"refused, {refusal}") from None
+        raise ValueError(f"refused, {refusal}{_beyond_the_scene(samples, scene_size)}") from None
     assert quality is not None
     if recentre:
         note = "These figures are of the look itself; score other targets with --validate."
@@ -136,6 +148,17 @@ def calibrate(
         )
     else:
         click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
+
+
+def _beyond_the_scene(samples: dict[Any, Pairs], size: Size | None) -> str:
+    """A likelier cause of a refusal than the wearer."""
+    furthest_px = np.max([rows.target_px.max(axis=0) for rows in samples.values()], axis=0)
+    if size is None or (furthest_px <= size).all():
+        return ""
+    return (
+        ". But first check --scene-size or --intrinsics: targets reach {:.0f}, {:.0f} in a scene "
+        "of {}×{}".format(*furthest_px, *size)
+    )
 
 
 def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> Lens | None:

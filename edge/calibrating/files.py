@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from firmware_bridge.sample import EYES
 _VERSIONS = FORMAT_VERSION, str(FORMAT_VERSION)
 MAX_BYTES = 1 << 20
 MAX_POSITION_PX = 1e6
+MOST_OUTSIDE = 0.1  # of the pupils; a detector may place a few beyond the edge
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -61,7 +63,21 @@ def read_lenses(path: Path) -> list[Lens]:
         raise ValueError(f"{path} {trouble.format('no measured lens')}")
     if not all("dist_coefs" in entry for entry in measured):  # or a misspelt one would pass as none
         raise ValueError(f"{path} {trouble.format('no dist_coefs; write [] for no distortion')}")
-    return [_build(Lens, entry, path, trouble) for entry in measured]
+    lenses = [_build(Lens, entry, path, trouble) for entry in measured]
+    for entry, lens in zip(measured, lenses, strict=True):
+        if "cam_type" not in entry and len(lens.dist_coefs) == 4 and any(lens.dist_coefs):
+            raise ValueError(
+                f'{path} has four dist_coefs, as either lens may; add "cam_type": "radial" '
+                'or "fisheye"'
+            )
+    return lenses
+
+
+def check_not_a_lens(out: Path) -> None:
+    with suppress(ValueError):
+        if not (out.is_file() and "camera_matrix" in _read(out, _parse_json, "")):
+            return
+        raise FileExistsError(f"--out would overwrite the lens in {out}; choose another name")
 
 
 def lens_for(lenses: list[Lens], size: Size) -> Lens:
@@ -69,9 +85,12 @@ def lens_for(lenses: list[Lens], size: Size) -> Lens:
     return best.rescaled(size)
 
 
-def read_pairs(path: Path) -> dict[Eye, Pairs]:
+def read_pairs(path: Path, eye_size: Size | None = None) -> dict[Eye, Pairs]:
     """Without an `eye` column all rows are the right eye's; without `confidence` all are sure."""
     table = read_table(path, ("time_s", "pupil_x", "pupil_y", "target_x", "target_y"))
+    for name, cells in () if "eye" in table else table.columns.items():
+        if name.startswith("eye") and len(set(cells)) == len(EYES):
+            raise ValueError(f"{path} seems to tell its eyes apart by {name}; name that column eye")
     words = table.choices("eye", (*EYES, "0", "1")) if "eye" in table else ["right"] * len(table)
     confidence = table.numbers("confidence", blanks=True) if "confidence" in table else 1.0
     confidence = np.nan_to_num(np.broadcast_to(confidence, len(table)))
@@ -79,6 +98,7 @@ def read_pairs(path: Path) -> dict[Eye, Pairs]:
         raise table.error(int(wrong.argmax()), "confidence", "is not between 0 and 1")
     pupil_px, target_px = _positions(table, "pupil", True), _positions(table, "target", True)
     rows = Pairs(table.numbers("time_s"), pupil_px, confidence, target_px)
+    _check_in_pixels(path, pupil_px[rows.seen], eye_size)
     if not (targeted := np.isfinite(target_px).all(axis=1)).any():
         raise ValueError(f"{path} has no row with a target position")
     found = {eye: rows[targeted & np.isin(words, (eye, str(n)))] for n, eye in enumerate(EYES)}
@@ -98,6 +118,13 @@ def read_targets(path: Path) -> tuple[np.ndarray, np.ndarray]:
         if (previous_last := last[row]) < first[row]:
             raise table.error(row, "last_frame", "comes before first_frame")
     return np.column_stack([first, last])[order], _positions(table, "target", False)[order]
+
+
+def _check_in_pixels(path: Path, pupil_px: np.ndarray, size: Size | None) -> None:
+    if len(pupil_px) and np.median(abs(pupil_px).max(axis=1)) <= 1:
+        raise ValueError(f"{path} gives pupils from 0 to 1; give them in the eye image's pixels")
+    if len(pupil_px) and size and (pupil_px > size).any(axis=1).mean() > MOST_OUTSIDE:
+        raise ValueError(f"{path} has pupils outside {size[0]}×{size[1]}; check --eye-size")
 
 
 def _positions(table: Table, prefix: str, blanks: bool) -> np.ndarray:

@@ -12,6 +12,7 @@ from calibration.stored import Size
 from edge.calibrating.files import save_lens
 from edge.calibrating.options import PATH, parse_size
 from edge.cameras.footage import open_footage
+from edge.files.outputs import check_text_output
 
 MAX_SEARCHED, MAX_VIEWS = 200, 40
 NEW_VIEW = 0.02  # mean movement of the corners, as a share of the image's width
@@ -41,6 +42,9 @@ def intrinsics(source: Path, board: Size, out: Path) -> None:
         raise click.UsageError("--board needs 3 to 50 inner corners each way")
     if out.resolve() == source.resolve():
         raise click.UsageError(f"--out would overwrite the input {out}")
+    if out.suffix.lower() == ".intrinsics":
+        raise click.UsageError("--out is JSON, and .intrinsics is Pupil's format; name it .json")
+    check_text_output(out, b'"eyes"')
     views, size = _different_views(source, board)
     lens, error_px = fit_lens(views, board, size)
     save_lens(out, lens)

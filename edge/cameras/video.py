@@ -1,8 +1,10 @@
 """Video files, through OpenCV's FFmpeg."""
 
+import logging
 import math
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +16,11 @@ from edge.files.images import check_size, decode_jpeg
 
 MAX_CORRUPT_RUN = 1000
 MAX_ONE_THREAD_PIXELS = 400 * 400  # on smaller frames, more threads only add work
+AVI_SLACK_FRAMES, SLACK_S = 6, 0.5  # by which a sound video may end before it says
+_BARE_STREAMS = (".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg")
 _TEXT_CODECS = (b"ansi", b"bint")  # FFmpeg would draw a text file as a film
+
+log = logging.getLogger(__name__)
 
 # FFmpeg and OpenCV would print complaints beside our own message. This is read only once.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -28,23 +34,46 @@ def read_video(path: Path, colour: bool) -> Footage:
         raise ValueError(f"{path} is empty; record or copy it again")
     if size < (declared := declared_size(path)):
         raise ValueError(
-            f"{path} is truncated: it has {size} of {declared} bytes. Copy it again, "
-            "or save what is left with: ffmpeg -i FILE -c copy mended.mkv"
+            f"{path} is truncated: it has {size} of {declared} bytes. Copy it again, or try "
+            "`ffmpeg -i FILE -c copy mended.mkv`, which fails if an MP4 has lost its index"
         )
     capture = _open_capture(path, cv2.CAP_PROP_N_THREADS, 1)
     if math.prod(_size(capture)) > MAX_ONE_THREAD_PIXELS:
         capture = _open_capture(path)
-    count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    count, fps = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
     shots = _decode(capture, colour, packets=_holds_plain_jpegs(path, capture))
     if (first := next(shots, None)) is None:
         raise ValueError(f"{path} has no frame that can be decoded; convert it to H.264 or MJPEG")
-    return Footage((shot for shot in chain([first], shots)), count if count > 0 else None)
+    whole = _to_the_end(chain([first], shots), path, count if declared else 0, fps)
+    if path.suffix.lower() in _BARE_STREAMS:  # FFmpeg's times for them are made up
+        return Footage((replace(shot, time_s=None) for shot in whole), None, stills=True)
+    return Footage(whole, count if count > 0 else None)
+
+
+def _to_the_end(
+    shots: Iterable[Shot], path: Path, count: int, fps: float
+) -> Generator[Shot, None, None]:
+    """Decoders skip a damaged stretch, or stop at it, without a word."""
+    last_s = 0.0
+    for shot in shots:
+        last_s = shot.time_s or last_s
+        yield shot
+    if count <= 0 or fps <= 0:
+        return
+    missing_s, ends = count / fps - last_s, f"ends after {last_s:.2f} of its {count / fps:.2f} s"
+    if path.suffix.lower() == ".avi" and missing_s * fps > AVI_SLACK_FRAMES:
+        raise ValueError(
+            f"{path} is damaged: it {ends}, and frames after the damage have the wrong number "
+            "and time. Copy it again"
+        )
+    if missing_s > max(SLACK_S, AVI_SLACK_FRAMES / fps):
+        log.warning("%s %s: it is damaged, unless it was trimmed or its sound goes on", path, ends)
 
 
 def _open_capture(path: Path, *options: int) -> cv2.VideoCapture:
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # silent; OpenCV 4.11 has it at the top
     name = str(path.absolute())  # so that `a:b.mp4` is not taken for a protocol
-    if not name.isprintable():  # OpenCV crashes on names that are not UTF-8
+    if name.encode(errors="replace").decode() != name:  # OpenCV crashes unless it is UTF-8
         raise ValueError(f"{name!r} has a name that OpenCV cannot take; rename it")
     capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
     if not capture.isOpened() or _codec(capture) in _TEXT_CODECS:
@@ -91,7 +120,8 @@ def _decode(capture: cv2.VideoCapture, colour: bool, packets: bool) -> Generator
                     return
                 continue
             for _ in range(failures):
-                yield Shot(index, None)
+                last_s += period_s
+                yield Shot(index, None, time_s=last_s)
                 index += 1
             stamp_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             start_s = start_s if index else stamp_s  # AVI's stamps begin late by the codec's delay

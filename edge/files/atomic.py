@@ -14,9 +14,14 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path with the same suffix, which becomes `path` if the block succeeds."""
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "is a folder; name a file", str(path))
-    if path.exists() and not path.is_file():  # renaming would destroy a pipe or a device
+    is_a_stream = str(path).startswith(("/dev/std", "/dev/fd/"))  # which may lead to a log
+    if is_a_stream or (path.exists() and not path.is_file()):  # renaming would destroy these
         yield path
         return
+    if path.exists() and not os.access(path, os.W_OK):  # renaming would not ask
+        raise PermissionError(errno.EACCES, "is read-only; choose another name", str(path))
+    if blocking := next((parent for parent in path.parents if parent.is_file()), None):
+        raise NotADirectoryError(errno.ENOTDIR, "is a file, not a folder", str(blocking))
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")

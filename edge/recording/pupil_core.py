@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -129,6 +130,8 @@ class PupilCoreRecording(Recording):
                     shot = next(shots, Shot(index, None))
                     yield replace(shot, index=index, time_s=self.seconds(int(time_ns)))
                     index += 1
+                if left_out := sum(1 for _ in shots):
+                    log.warning("%s has no timestamps for its last %d frames", video, left_out)
 
     def _data(self, name: str, parse: Callable[[Any], Record | None]) -> Iterator[Record]:
         path = self.folder / f"{name}.pldata"
@@ -136,12 +139,14 @@ class PupilCoreRecording(Recording):
             return
         with path.open("rb") as file:
             pairs = msgpack.Unpacker(file, max_buffer_size=MAX_DATUM_BYTES, max_array_len=2)
-            try:
+            whole_bytes = 0
+            with suppress(*MALFORMED, msgpack.UnpackException):
                 for _topic, packed in pairs:
                     if (record := parse(msgpack.unpackb(packed, strict_map_key=False))) is not None:
                         yield record
-            except (*MALFORMED, msgpack.UnpackException):
-                log.warning("%s is damaged near byte %d; the rest is left out", path, pairs.tell())
+                    whole_bytes = pairs.tell()
+        if whole_bytes < path.stat().st_size:
+            log.warning("%s is damaged or cut at byte %d; the rest is left out", path, whole_bytes)
 
     def _sample_from_gaze(self, datum: dict[str, Any]) -> GazeSample:
         eyes = {EYE_OF_ID[pupil["id"]]: eye_from_datum(pupil) for pupil in datum["base_data"]}

@@ -1,6 +1,7 @@
 """`gazed track`."""
 
 import csv
+import signal
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 
 from edge.cli import describe
 from edge.files.atomic import replacing
+from edge.files.outputs import check_text_output
 from firmware_bridge.sample import Eye
 
 SIDES = click.Choice(["left", "right"])
@@ -47,16 +49,20 @@ def track(
     for given in (source, calibration):
         if given and given.exists() and out.exists() and out.samefile(given):
             raise ValueError(f"--out would overwrite {given}; choose another name")
+    check_text_output(out)
     if face_detector and not face:
         raise click.UsageError("--face-detector goes with --face")
     job = offline.Job(source, models, stills, calibration, camera, half)
     rows = offline.face_rows(job, face_detector) if face else offline.eye_rows(job)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
+            signal.signal(ending, signal.default_int_handler)
     with closing(rows):
         _write(out, next(rows), rows)
 
 
 def _write(out: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(out) as scratch, scratch.open("w", encoding="utf-8", errors="replace") as file:
+    with replacing(out) as scratch, scratch.open("a", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)
         count = 0
@@ -64,12 +70,14 @@ def _write(out: Path, header: Sequence[object], rows: Iterable[Sequence[object]]
             for row in rows:
                 writer.writerow(row)
                 count += 1
-        except (ValueError, OSError) as error:
-            if not count or not scratch.is_file():
+        except (ValueError, OSError, KeyboardInterrupt) as error:
+            if not count or scratch == out:
                 raise
             # Kept, but not under the name that a script would take for the whole result.
             file.flush()
             partial = scratch.replace(out.with_suffix(f".partial{out.suffix}"))
-            raise ValueError(
-                f"{describe(error)}. The first {count} rows are in {partial}"
-            ) from error
+            kept = f"The first {count} rows are in {partial}"
+            if isinstance(error, KeyboardInterrupt):
+                click.echo(f"{kept}.", err=True)
+                raise
+            raise ValueError(f"{describe(error)}. {kept}") from error

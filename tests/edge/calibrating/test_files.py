@@ -126,3 +126,32 @@ def test_pairs_allow_pupil_eye_numbers_and_empty_cells(tmp_path):
 def test_bad_rows_are_named(tmp_path, read, content, message):
     with pytest.raises(ValueError, match=message):
         read(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PAIRS.replace("eye", "Eye ID") + "0,0,90,90,1,5,5\n0,1,80,80,1,5,5\n", "apart by eye_id"),
+        (PAIRS + "0,0,0.4,0.6,1,5,5\n", "from 0 to 1"),
+        (PAIRS + "0,0,300,90,1,5,5\n", "outside 192×192"),
+    ],
+)
+def test_pairs_that_would_be_misread_name_the_cause(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_pairs(saved(tmp_path, content), (192, 192))
+
+
+def test_four_coefficients_need_their_kind_of_lens(tmp_path):
+    fields = LENS.model_dump(exclude={"cam_type"}) | {"dist_coefs": [-0.1, 0.02, 0, 0]}
+    with pytest.raises(ValueError, match='add "cam_type"'):
+        load_lens(saved(tmp_path, json.dumps(fields)))
+
+
+def test_a_lens_and_a_calibration_never_replace_each_other(gazed, tmp_path):
+    lens = saved(tmp_path, (FIXTURES / "lens.json").read_bytes(), "lens.json")
+    stored = saved(tmp_path, STORED.read_bytes(), "ana.json")
+    for command in (
+        ("calibrate", "--pairs", "pairs.csv", "--out", lens),
+        ("intrinsics", "board.mp4", "--out", stored),
+    ):
+        assert "would overwrite" in gazed(*command, fails=True).stderr

@@ -8,7 +8,7 @@ import pytest
 
 from edge.cameras.footage import open_footage, read_ahead
 from edge.files import images
-from tests.edge.cameras.frames import picture, write_video
+from tests.edge.cameras.frames import jpeg, picture, write_video
 
 KINDS = [("a.avi", "MJPG"), ("a.avi", "FMP4"), ("a.mp4", "mp4v"), ("a.mkv", "FFV1")]
 
@@ -22,7 +22,9 @@ def ffmpeg(*arguments):
 @pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize(("name", "codec"), KINDS)
 def test_videos_keep_their_levels_and_times(tmp_path, name, codec, colour):
-    path = write_video(tmp_path / name, codec=codec).rename(tmp_path / f"œil: 100%d {name.upper()}")
+    path = write_video(tmp_path / name, codec=codec).rename(
+        tmp_path / f"œil:\u202f100%d {name.upper()}"
+    )
     with open_footage(path, colour) as footage:
         shots = list(footage)
     assert [shot.index for shot in shots] == list(range(footage.count)) == list(range(20))
@@ -100,6 +102,20 @@ def test_a_corrupt_frame_keeps_its_place(tmp_path, capfd, spoilt):
     assert [shot.pixels is None for shot in shots] == [index == spoilt for index in range(20)]
     assert shots[-1].time_s == pytest.approx(19 / 50)
     assert capfd.readouterr().err == ""
+
+
+def test_a_hole_in_an_avi_is_not_passed_over(tmp_path):
+    path = write_video(tmp_path / "a.avi", count=50)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3 : len(data) * 2 // 3] = bytes(len(data) * 2 // 3 - len(data) // 3)
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"is damaged: it ends after 0\.\d+ of its 1.00 s"):
+        list(open_footage(path))
+
+
+def test_a_bare_stream_has_no_times(tmp_path):
+    (tmp_path / "a.mjpeg").write_bytes(jpeg(50) * 5)
+    assert [shot.time_s for shot in open_footage(tmp_path / "a.mjpeg")] == [None] * 5
 
 
 def test_images_have_names_and_no_times(tmp_path):

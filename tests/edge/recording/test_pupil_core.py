@@ -130,3 +130,11 @@ def test_real_folders(real_data, name, frames, samples):
     shots = list(recording.footage("right"))
     assert len(shots) == frames
     assert sum(shot.pixels is None for shot in shots) <= 10
+
+
+def test_data_that_was_cut_short_is_reported(folder, caplog):
+    whole = list(open_recording(folder).samples())
+    assert "gaze.pldata" not in caplog.text
+    (folder / "gaze.pldata").write_bytes((folder / "gaze.pldata").read_bytes()[:-5])
+    assert len(list(open_recording(folder).samples())) == len(whole) - 1
+    assert "gaze.pldata is damaged or cut" in caplog.text

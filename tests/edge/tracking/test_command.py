@@ -1,9 +1,16 @@
 import csv
+import shutil
+import subprocess
+from pathlib import Path
 
 import cv2
 import pytest
 
+from tests.conftest import GAZED
+from tests.edge.daemon.conftest import wait_for
 from tests.eyes import eye, labelled_folder
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 def rows_of(path):
@@ -71,6 +78,32 @@ def test_what_is_not_a_video_is_named(gazed, tmp_path, content):
     result = gazed("track", tmp_path / "a.mp4", "--out", tmp_path / "out.csv", fails=True)
     assert "a.mp4" in result.stderr
     assert not list(tmp_path.glob("*.csv"))
+
+
+def test_what_cannot_be_made_again_is_not_overwritten(gazed, video, tmp_path):
+    recording = shutil.copytree(FIXTURES / "recording-v1", tmp_path / "recording")
+    for precious in (video, recording / "samples.csv", recording / "right.mkv"):
+        before = precious.read_bytes()
+        assert "overwrite" in gazed("track", recording, "--out", precious, fails=True).stderr
+        assert precious.read_bytes() == before
+
+
+def test_standard_output_is_added_to(video, tmp_path):
+    (log := tmp_path / "log.txt").write_text("before\n")
+    with log.open("a") as file:
+        subprocess.run([*GAZED, "track", video, "--out", "/dev/stdout"], stdout=file, check=True)
+    assert log.read_text().startswith("before\nframe,")
+
+
+def test_an_interrupted_run_keeps_its_rows(tmp_path):
+    (video := tmp_path / "long.mjpeg").write_bytes(
+        cv2.imencode(".jpg", eye()[0])[1].tobytes() * 20_000
+    )
+    with subprocess.Popen([*GAZED, "track", video, "--out", tmp_path / "out/a.csv"]) as process:
+        wait_for(lambda: any(path.stat().st_size for path in tmp_path.glob("out/.*")))
+        process.terminate()
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.partial.csv"]
+    assert process.returncode == 130 and rows_of(tmp_path / "out/a.partial.csv")
 
 
 def test_the_input_is_never_overwritten(gazed, video):
