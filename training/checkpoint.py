@@ -64,7 +64,10 @@ class Checkpoint:
         for number, optimizer in enumerate(self.optimizers):
             state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
             weights = [each for group in optimizer.param_groups for each in group["params"]]
-            for key, value in parts[str(number)].items():
+            moments = parts[str(number)]
+            if len({key.partition("/")[0] for key in moments}) > len(weights):
+                continue  # another optimiser has taken over some weights; momentum soon returns
+            for key, value in moments.items():
                 index, _, name = key.partition("/")
                 if value.ndim:  # fused optimisers assume the weights' own memory layout
                     value = torch.empty_like(weights[int(index)]).copy_(value)

@@ -7,6 +7,7 @@ import numpy as np
 
 from edge.simulator import paint
 from edge.simulator.appearance import Appearance, random_appearance
+from edge.simulator.mounts import MOUNTS, USUAL
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import Drawing, EyePose, EyeRenderer, Framing
 
@@ -20,14 +21,16 @@ def random_eye(
     rng: np.random.Generator, width: int = 192, height: int = 192, look: Appearance | None = None
 ) -> Still:
     """Any eye, from any angle, at any stage of a blink."""
-    look = look or random_appearance(rng)
-    scale = float(min(width, height) * np.exp(rng.triangular(-2.9, -1.45, -0.75)))
+    mount = USUAL if look else MOUNTS[rng.choice(len(MOUNTS), p=[it.share for it in MOUNTS])]
+    look = look or mount.change(random_appearance(rng), rng)
+    log_scale = rng.triangular(*mount.log_scale)
+    scale = float(min(width, height) * np.exp(log_scale))
     roll_deg = rng.normal(0, 12) + 180 * (rng.random() < 0.35)
     if rng.random() < 0.25:
         roll_deg = rng.uniform(0, 360)
 
     # The pupil may lie anywhere in the frame; the lids are placed around it.
-    place = rng.beta(2.2, 2.2, 2) * (width, height)
+    place = rng.beta(mount.centring, mount.centring, 2) * (width, height)
     turn = np.clip(rng.normal((0, -0.05), (0.42, 0.24)), -0.95, 0.95)
     offset = turn * (0.85 * look.lids.half_width, 1.4) + (0, (look.lids.lower - 0.9) / 2)
     centre = place - Framing(width, height, (0, 0), scale, roll_deg).to_pixels(offset)
@@ -35,12 +38,15 @@ def random_eye(
 
     tilt = turn + rng.normal(0, 0.3, 2)  # the camera is off-axis too
     squash = max(0.3, float(np.cos(min(np.hypot(*tilt), 1.5))))
+    if mount.sideways:
+        tilt, squash = np.array([np.sign(turn[0]), rng.normal(0, 0.5)]), rng.uniform(0.22, 0.52)
     angle_deg = float(np.degrees(np.arctan2(tilt[1], tilt[0])) + 90 + roll_deg)
     dilation = rng.triangular(0.12, 0.33, 0.7) if rng.random() < 0.8 else rng.uniform(0.55, 0.85)
-    diameter = max(4.0, 2 * scale * dilation)
+    diameter = max(4.0, 2 * scale * dilation, 4.0 / squash * mount.sideways)
     # A pupil that blur has wiped out would teach a network to see pupils everywhere.
+    most_blur_px = diameter * min(1 / 8, squash / 4)
     look = replace(
-        look, sensor=replace(look.sensor, blur_px=min(look.sensor.blur_px, diameter / 8))
+        look, sensor=replace(look.sensor, blur_px=min(look.sensor.blur_px, most_blur_px))
     )
     minor = diameter * min(1.0, squash * rng.uniform(0.92, 1.1))
     x, y = place.tolist()

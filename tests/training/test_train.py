@@ -78,6 +78,19 @@ def test_a_checkpoint_of_version_1_opens():
     assert checkpoint.optimizers[0].state[weight]["exp_avg"][0].tolist() == pytest.approx([0.1] * 2)
 
 
+def test_a_checkpoint_outlives_a_change_of_optimisers(tmp_path):
+    before, after = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1)
+    adam = torch.optim.Adam(before.parameters())
+    before(torch.ones(2)).backward()
+    adam.step()
+    Checkpoint(tmp_path / "a.npz", {}, before, [adam]).save(Progress(1, 1))
+    split = [torch.optim.Adam([after.bias]), torch.optim.SGD([after.weight])]
+    assert Checkpoint(tmp_path / "a.npz", {}, after, split).restore().steps == 1
+    assert torch.equal(after.weight, before.weight)
+    after(torch.ones(2)).backward()
+    split[0].step()
+
+
 @pytest.mark.parametrize("header", ["", "[]", '{"format_version": 1}', '{"format_version": 2}'])
 def test_a_foreign_checkpoint_is_named(tmp_path, header):
     np.savez(tmp_path / "checkpoint.npz", header=header)

@@ -18,6 +18,7 @@ from training.method import Method, Network
 from training.muon import Muon
 
 CELLS = OVERVIEW_PX // CELL_PX
+RATES, FINE_TUNING_RATES = (3e-3, 0.008), (2e-4, 0.002)  # Adam's, and Muon's
 
 
 class DefaultMethod(Method):
@@ -51,12 +52,13 @@ class DefaultMethod(Method):
         matrices: list[Tensor] = []
         others: list[Tensor] = []
         for weights in self.parameters():
-            hidden = weights.ndim > 1 and len(weights) > 8 and not self._fine_tuning
+            hidden = weights.ndim > 1 and len(weights) > 8
             (matrices if hidden else others).append(weights)
-        rate = torch.tensor(2e-4 if self._fine_tuning else 3e-3, device=device)
+        rates = FINE_TUNING_RATES if self._fine_tuning else RATES
+        rate, matrix_rate = (torch.tensor(each, device=device) for each in rates)
         adam = torch.optim.AdamW(others, rate, (0.9, 0.98), weight_decay=0, fused=True)
         adam.param_groups[0]["capturable"] = device.type == "cuda"
-        return [adam, Muon(matrices, torch.tensor(0.008, device=device))] if matrices else [adam]
+        return [adam, Muon(matrices, matrix_rate)]
 
     def pace(self, progress: float) -> float:
         return min(0.05 + progress / 0.02, 1 - progress)
@@ -95,7 +97,8 @@ def _random_overview(labels: Tensor) -> View:
     dice = Dice(labels)
     zoom = dice.between(-0.3, 0.12).exp() * (eyes.CANVAS_PX / OVERVIEW_PX)
     # Wide frames reach the classifier squeezed; a real image is already as its camera gives it.
-    squeeze = ((0.1 + dice.normal(0.13)) * (labels[:, eyes.ASPECT] == 1)).exp()
+    log_squeeze = 0.1 + dice.normal(0.13 + 0.12 * dice.chance(0.2))
+    squeeze = (log_squeeze * (labels[:, eyes.ASPECT] == 1)).exp()
     matrix = product(random_turn(dice, 8, 0.1), scaling(zoom * squeeze, zoom / squeeze))
     centre = torch.stack([dice.normal(12), dice.normal(12)], 1)
     return View(matrix, centre + 0.3 * labels[:, eyes.CENTRE].nan_to_num())
