@@ -14,6 +14,7 @@ from edge.tracking.face_views import Cut
 from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, ROWS, WIDTH, Strip
 
 WHOLE_PX = 256
+PUPIL_PX = 0.5 * IRIS_PX  # its radius, indoors
 
 
 class Lids(NamedTuple):
@@ -37,6 +38,7 @@ class Glance(NamedTuple):
     right: float
     down: float
     closing: float  # 0 as photographed, 1 shut
+    squint: float  # the share of the opening that the lower lid rises by
     seed: int  # of the painted eyeball
 
 
@@ -94,7 +96,8 @@ def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool
     y, x = (
         np.ascontiguousarray(each) for each in np.broadcast_arrays(ROWS[rows], COLUMNS[columns])
     )
-    lowered = upper + glance.closing * (lower - upper)
+    raised = lower - glance.squint * (lower - upper)
+    lowered = upper + glance.closing * (raised - upper)
     rng = np.random.default_rng(glance.seed)
 
     if repaint:
@@ -118,23 +121,27 @@ def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool
             _relight(eyeball, moved - (x[0, 0], y[0, 0]), glance, rng)
     eyeball *= 1 - rng.uniform(0, 0.75) * bell(y - lowered, rng.uniform(1.5, 7))
 
-    # The lid's margin moves as one, and the skin above it unfolds.
-    drop = lowered - upper
-    unfolded = np.clip((lowered - 2 - y) / (7 + np.abs(drop)), 0, 1)
-    source_y = y - drop * (1 - unfolded) * (y < lowered + 1)
+    source_y = y - _dragged(lowered - y, lowered - upper) + _dragged(y - raised, lower - raised)
     skin = cv2.remap(strip.light, x, source_y, cv2.INTER_CUBIC)
-    blend(skin, eyeball, np.clip(np.minimum(y - lowered, lower - y) + 0.3, 0, 1))
+    blend(skin, eyeball, np.clip(np.minimum(y - lowered, raised - y) + 0.3, 0, 1))
     lashes = bell(y - lowered - rng.uniform(0, 1.5), rng.uniform(1, 2.8)) * (1 - across**4)
     lashes *= 1 + 0.2 * rng.standard_normal(len(across), np.float32)
     darkness = rng.uniform(0.2, 0.8) * max(glance.closing, rng.random() ** 2)
     skin *= 1 - np.clip(lashes * darkness, 0, 0.95)
     strip.light[rows, columns] = skin
-    label_pupil(strip, eye, moved, *(np.interp(moved[0], x[0], lid) for lid in (lowered, lower)))
+    label_pupil(strip, eye, moved, *(np.interp(moved[0], x[0], lid) for lid in (lowered, raised)))
+
+
+def _dragged(from_margin: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    """How far skin moves with a lid: its margin as one, while the skin behind it unfolds."""
+    unfolded = np.clip((from_margin - 2) / (7 + np.abs(moved)), 0, 1)
+    return moved * (1 - unfolded) * (from_margin > -1)
 
 
 def label_pupil(strip: Strip, eye: int, pupil_px: np.ndarray, upper: float, lower: float) -> None:
-    """`upper` and `lower` are the lids' rows there. A hidden pupil is marked on the lid."""
-    strip.points_px[eye] = pupil_px[0], min(max(pupil_px[1], upper), lower)
+    """Marks the middle of what shows of it, between the lids' rows `upper` and `lower`."""
+    top, bottom = np.clip(pupil_px[1] + np.array([-PUPIL_PX, PUPIL_PX]), upper, lower)
+    strip.points_px[eye] = pupil_px[0], (top + bottom) / 2
     strip.closed[eye] = np.interp((lower - upper) / IRIS_PX, (0.25, 0.55), (1, 0))
     strip.covered[eye] = np.interp((pupil_px[1] - upper) / IRIS_PX, (0.1, 0.4), (1, 0))
 
@@ -169,8 +176,9 @@ def _relight(
 def _add_glints(
     eyeball: np.ndarray, pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
 ) -> None:
-    for _ in range(rng.choice(3, p=(0.5, 0.3, 0.2))):
-        x, y = pupil_px + IRIS_PX * (rng.normal(0, 0.35, 2) - (0.4 * glance.right, 0.1))
-        size = rng.uniform(1, 4.5)
-        glint = Ellipse(x, y, size, size * rng.uniform(0.5, 1), rng.uniform(0, 180))
+    """Lamps hang overhead, and windows and screens leave wide marks."""
+    for _ in range(rng.choice(3, p=(0.35, 0.4, 0.25))):
+        x, y = pupil_px + IRIS_PX * (rng.normal(0, (0.4, 0.3)) - (0.4 * glance.right, 0.22))
+        size = rng.uniform(1.1, 2.9) ** 2
+        glint = Ellipse(x, y, size, min(size, rng.uniform(1, 3.5)), rng.normal(0, 25))
         paint.spot(eyeball, glint, 1.4, 1.5, rng.uniform(0.2, 1))

@@ -115,9 +115,10 @@ def _random_glance(rng: np.random.Generator, sliding: bool) -> Glance:
     right = np.clip(rng.normal(0, 0.35), -0.7, 0.7) if sliding else rng.triangular(-1.5, 0, 1.5)
     down = 0.0 if sliding else rng.triangular(-0.45, 0, 0.7)
     closing = 0.5 * down + abs(rng.normal(0, 0.12)) - 0.08  # lids follow the eye
-    if rng.random() < 0.2:
-        closing = min(1.0, rng.uniform(0.3, 1.35))
-    return Glance(float(right), float(down), float(closing), int(rng.integers(2**31)))
+    if rng.random() < 0.16:
+        closing = min(1.0, rng.uniform(0.3, 1.5))
+    squint = rng.uniform(0, 0.4) * (rng.random() < 0.45)
+    return Glance(float(right), float(down), float(closing), squint, int(rng.integers(2**31)))
 
 
 def _paste_photo(strip: Strip, eye: int, label: Label, side_px: float) -> None:

@@ -51,7 +51,7 @@ def glancing(label, right, down, closing):
     portrait, pixels = read_portrait(label), read_grey(label.path)
     strip = strips.Strip(portrait.colours[..., 1] / np.float32(255), portrait.points_px.copy())
     for eye, lids in enumerate(portrait.lids):
-        change_eye(strip, eye, lids, Glance(right, down, closing, seed=3), repaint=True)
+        change_eye(strip, eye, lids, Glance(right, down, closing, 0, seed=3), repaint=True)
     eyes_px = eye_centres(label.points_px)
     cut = Cut.along(eyes_px, strips.APART_PX, eyes_px.mean(axis=0))
     back = np.column_stack([cut.axes, cut.to_frame(-strips.MIDDLE_PX)])
