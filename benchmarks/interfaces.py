@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
@@ -43,11 +44,11 @@ SIZES = {  # small, and usual
 }
 SMALL = {key: small for key, (small, _) in SIZES.items()}
 PACKETS_PER_S = 5000
+LONG_VIDEO_FRAMES = 120_000  # ten minutes at 200 Hz
 
 # The input's size, and a command. `flash` reads what `bundle` wrote.
-TRACK = "track eye.mp4 --calibration ana.json --out gaze.csv"
 WITH_INPUT = [
-    ("{frames} frames", TRACK),
+    ("{frames} frames", "track eye.mp4 --calibration ana.json --out gaze.csv"),
     ("{images} images", "track eyes --stills --out pupils.csv"),
     ("{frames} frames", "calibrate --eye eye.mp4 --targets targets.csv --out new.json"),
     ("{pairs} pairs", "calibrate --pairs pairs.csv --intrinsics scene.json --out new.json"),
@@ -198,10 +199,13 @@ def _send(port: int, done: threading.Event) -> None:
                 return
 
 
-def track_against_its_parts(video: Path, whole: Cost, small: Cost) -> str:
+def track_against_its_parts(folder: Path, count: int) -> str:
+    """The whole command, start-up included, on a video that replaces the folder's own."""
+    made_inputs.write_eye_video(video := folder / "eye.mp4", count)
+    whole_s = measure(arguments_of("track eye.mp4 --out pupils.csv"), folder).wall_s
     started = time.monotonic()
     with open_footage(video) as footage:
-        count = sum(1 for _ in footage)
+        deque(footage, 0)
     decoding_s = time.monotonic() - started
     with open_footage(video) as footage, closing(EyeTracker()) as tracker:
         frames = [it.pixels for it in islice(footage, SMALL["frames"]) if it.pixels is not None]
@@ -209,15 +213,10 @@ def track_against_its_parts(video: Path, whole: Cost, small: Cost) -> str:
         for pixels in islice(cycle(frames), count):
             tracker.track(pixels)
     tracking_s = time.monotonic() - started
-    slower_s = max(decoding_s, tracking_s)
-    text = (
+    return (
         f"{count} frames: decoding alone {decoding_s:.2f} s, tracking alone {tracking_s:.2f} s, "
-        f"`gazed track` {whole.wall_s:.2f} s. That is {whole.wall_s / slower_s:.2f}× the slower"
+        f"`gazed track` {whole_s:.2f} s: {whole_s / max(decoding_s, tracking_s):.2f}× the slower."
     )
-    if count > SMALL["frames"]:
-        added = (whole.wall_s - small.wall_s) / (slower_s * (1 - SMALL["frames"] / count))
-        text += f", and {added:.2f}× without start-up"
-    return f"{text}."
 
 
 @click.command(help=__doc__)
@@ -235,7 +234,6 @@ def main(times: float, only: tuple[str, ...]) -> None:
         for folder, sizes in inputs.items():
             make_inputs(folder, sizes)
         click.echo(f"{'':24}start-up" + f"{'input':>16}  time, s  CPU, s  peak MB" * 2)
-        costs: dict[str, list[Cost]] = {}
         for size, case in [*(("", case) for case in WITHOUT_INPUT), *WITH_INPUT]:
             name, *words = case.split()
             if only and name not in only:
@@ -245,12 +243,11 @@ def main(times: float, only: tuple[str, ...]) -> None:
             for folder, sizes in islice(inputs.items(), 2 if size else 1):
                 with partner(case, port):
                     cost = measure(arguments_of(case, port=port, **sizes), folder)
-                costs.setdefault(case, []).append(cost)
                 row += "{:>16}{:9.2f}{:8.2f}{:9.0f}".format(size.format(**sizes), *cost)
             click.echo(row)
-        if TRACK in costs:
-            small, whole = costs[TRACK]
-            click.echo(track_against_its_parts(Path(scratch, "large/eye.mp4"), whole, small))
+        if not only or "track" in only:
+            frames = max(round(times / 10 * LONG_VIDEO_FRAMES), SMALL["frames"])
+            click.echo(track_against_its_parts(Path(scratch, "small"), frames))
 
 
 if __name__ == "__main__":
