@@ -65,8 +65,10 @@ def calibrate(
         for maps in zip(*fits.values(), strict=True)
     )
     quality = measure(session, [folds[n % MAX_FOLDS] for n in range(session.target_count)])
-    if session.target_count >= FEW_TARGETS and (quality.accuracy_deg or 0) > 2 * tolerance_deg:
-        raise not_following(" and ".join(fits), f"is {quality.accuracy_deg:.1f}° off on average")
+    # The fit saw only each target's median, which hides an eye that was elsewhere half the time.
+    errors_deg = [target.error_deg for target in quality.targets if target.error_deg is not None]
+    if len(errors_deg) >= FEW_TARGETS and (off_deg := np.median(errors_deg)) > 2 * tolerance_deg:
+        raise not_following(" and ".join(fits), f"is typically {off_deg:.1f}° off its target")
     notes = [f"One eye is left out ({fault})." for fault in faults]
     if session.target_count < FEW_TARGETS:
         notes.append("With so few targets, leaving one out overstates the error; validate it.")

@@ -88,8 +88,8 @@ def lens_for(lenses: list[Lens], size: Size) -> Lens:
 def read_pairs(path: Path, eye_size: Size | None = None) -> dict[Eye, Pairs]:
     """Without an `eye` column all rows are the right eye's; without `confidence` all are sure."""
     table = read_table(path, ("time_s", "pupil_x", "pupil_y", "target_x", "target_y"))
-    for name, cells in () if "eye" in table else table.columns.items():
-        if name.startswith("eye") and len(set(cells)) == len(EYES):
+    for name in () if "eye" in table else ("eye_id", "eyeid", "eye_index", "eye_side"):
+        if len(set(table.texts(name))) > 1:
             raise ValueError(f"{path} seems to tell its eyes apart by {name}; name that column eye")
     words = table.choices("eye", (*EYES, "0", "1")) if "eye" in table else ["right"] * len(table)
     confidence = table.numbers("confidence", blanks=True) if "confidence" in table else 1.0

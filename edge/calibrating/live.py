@@ -99,8 +99,7 @@ class LiveCalibrator(Service):
             name = wearer_name(wearer)
             try:
                 calibration = self._wearers.load(name)
-                if calibration:  # a mistyped name must not outlast a restart
-                    self._wearers.remember(name)
+                self._wearers.remember(name)
             except OSError as error:
                 raise ValueError(f"cannot switch to {name}: {error}") from error
             self._wearer = name

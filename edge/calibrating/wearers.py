@@ -50,7 +50,8 @@ class Wearers:
         """Whether their stored calibration was made with real cameras."""
         with suppress(ValueError, OSError):
             if stored := self.load(wearer):
-                return any(it.device not in ("", VIRTUAL_DEVICE) for it in stored.views.values())
+                devices = {view.device for name, view in stored.views.items() if name != "scene"}
+                return bool(devices - {"", VIRTUAL_DEVICE})
         return False
 
     def remember(self, wearer: str) -> None:

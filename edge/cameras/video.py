@@ -16,7 +16,7 @@ from edge.files.images import check_size, decode_jpeg
 
 MAX_CORRUPT_RUN = 1000
 MAX_ONE_THREAD_PIXELS = 400 * 400  # on smaller frames, more threads only add work
-AVI_SLACK_FRAMES, SLACK_S = 6, 0.5  # by which a sound video may end before it says
+SLACK_FRAMES, SLACK_S = 6, 0.5  # by which a sound video may end before it says
 _BARE_STREAMS = (".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg")
 _TEXT_CODECS = (b"ansi", b"bint")  # FFmpeg would draw a text file as a film
 
@@ -44,29 +44,30 @@ def read_video(path: Path, colour: bool) -> Footage:
     shots = _decode(capture, colour, packets=_holds_plain_jpegs(path, capture))
     if (first := next(shots, None)) is None:
         raise ValueError(f"{path} has no frame that can be decoded; convert it to H.264 or MJPEG")
-    whole = _to_the_end(chain([first], shots), path, count if declared else 0, fps)
-    if path.suffix.lower() in _BARE_STREAMS:  # FFmpeg's times for them are made up
+    duration_s = count / fps if declared and fps > 0 else 0.0
+    whole = _to_the_end(chain([first], shots), path, duration_s, fps)
+    if not declared and path.suffix.lower() in _BARE_STREAMS:  # FFmpeg makes their times up
         return Footage((replace(shot, time_s=None) for shot in whole), None, stills=True)
     return Footage(whole, count if count > 0 else None)
 
 
 def _to_the_end(
-    shots: Iterable[Shot], path: Path, count: int, fps: float
+    shots: Iterable[Shot], path: Path, duration_s: float, fps: float
 ) -> Generator[Shot, None, None]:
     """Decoders skip a damaged stretch, or stop at it, without a word."""
-    last_s = 0.0
+    last_s, jpegs = 0.0, False
     for shot in shots:
-        last_s = shot.time_s or last_s
+        last_s, jpegs = shot.time_s or last_s, jpegs or bool(shot.jpeg)
         yield shot
-    if count <= 0 or fps <= 0:
+    missing_s, ends = duration_s - last_s, f"ends after {last_s:.2f} of its {duration_s:.2f} s"
+    if missing_s * fps <= SLACK_FRAMES:
         return
-    missing_s, ends = count / fps - last_s, f"ends after {last_s:.2f} of its {count / fps:.2f} s"
-    if path.suffix.lower() == ".avi" and missing_s * fps > AVI_SLACK_FRAMES:
+    if jpegs and path.suffix.lower() == ".avi":  # other codecs are delayed, padded or trimmed
         raise ValueError(
             f"{path} is damaged: it {ends}, and frames after the damage have the wrong number "
             "and time. Copy it again"
         )
-    if missing_s > max(SLACK_S, AVI_SLACK_FRAMES / fps):
+    if missing_s > SLACK_S:
         log.warning("%s %s: it is damaged, unless it was trimmed or its sound goes on", path, ends)
 
 

@@ -14,7 +14,7 @@ from edge.daemon.process import children_of, cpu_seconds, threads_of
 
 REVIEW_S = 0.5
 BUSY_SIDE, QUIET_SIDE = 0.2, 0.15  # shares of a core; the gap keeps it from going to and fro
-CROWDED = 0.7  # a fast process that needs more than this must not be held to one core
+CROWDED = 0.7  # a process that needs more than this must not be held to one core
 
 
 class Cores:
@@ -33,7 +33,8 @@ class Cores:
         fast, side = (
             (now - then) / elapsed_s for now, then in zip(self._used_s, before_s, strict=True)
         )
-        self._keep_apart(fast < CROWDED and side > (QUIET_SIDE if self._apart else BUSY_SIDE))
+        busy = side > (QUIET_SIDE if self._apart else BUSY_SIDE)
+        self._keep_apart(busy and max(fast, side) < CROWDED)
 
     def close(self) -> None:
         self._keep_apart(False)

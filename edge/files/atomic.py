@@ -18,8 +18,6 @@ def replacing(path: Path) -> Iterator[Path]:
     if is_a_stream or (path.exists() and not path.is_file()):  # renaming would destroy these
         yield path
         return
-    if path.exists() and not os.access(path, os.W_OK):  # renaming would not ask
-        raise PermissionError(errno.EACCES, "is read-only; choose another name", str(path))
     if blocking := next((parent for parent in path.parents if parent.is_file()), None):
         raise NotADirectoryError(errno.ENOTDIR, "is a file, not a folder", str(blocking))
     path = path.resolve()

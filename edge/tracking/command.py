@@ -49,7 +49,7 @@ def track(
     for given in (source, calibration):
         if given and given.exists() and out.exists() and out.samefile(given):
             raise ValueError(f"--out would overwrite {given}; choose another name")
-    check_text_output(out)
+    check_text_output(out, b'"format_version"')
     if face_detector and not face:
         raise click.UsageError("--face-detector goes with --face")
     job = offline.Job(source, models, stills, calibration, camera, half)

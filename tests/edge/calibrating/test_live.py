@@ -93,7 +93,7 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
     status = rig.calibrator.status()
     assert (status["wearer"], status["wearers"]) == ("Zoë", ["Zoë"])
     rig.calibrator.select_wearer("Ben")
-    assert rig.calibration is None and starting_calibration(settings) == good
+    assert rig.calibration is starting_calibration(settings) is None
     rig.calibrator.select_wearer("Zoe\u0308 ")
     assert rig.calibration == good
 

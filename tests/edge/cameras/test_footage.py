@@ -113,6 +113,12 @@ def test_a_hole_in_an_avi_is_not_passed_over(tmp_path):
         list(open_footage(path))
 
 
+def test_an_avi_of_sparse_delayed_frames_is_sound(tmp_path):
+    sparse = ["-vf", "select='not(mod(n,4))'", "-c:v", "libx264"]
+    ffmpeg("-i", write_video(tmp_path / "a.avi", count=50), *sparse, tmp_path / "b.avi")
+    assert len(list(open_footage(tmp_path / "b.avi"))) == 13
+
+
 def test_a_bare_stream_has_no_times(tmp_path):
     (tmp_path / "a.mjpeg").write_bytes(jpeg(50) * 5)
     assert [shot.time_s for shot in open_footage(tmp_path / "a.mjpeg")] == [None] * 5

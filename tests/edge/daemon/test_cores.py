@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -11,6 +12,11 @@ from edge.daemon.process import threads_of
 from tests.edge.daemon.conftest import wait_for
 
 ALLOWED = os.sched_getaffinity(0)
+HALF_BUSY = """import time
+while True:
+    until = time.process_time() + 0.005
+    while time.process_time() < until: pass
+    time.sleep(0.005)"""
 
 
 @pytest.mark.skipif(len(ALLOWED) < 2, reason="needs two cores")
@@ -25,7 +31,7 @@ def test_a_busy_side_process_is_kept_to_its_own_core_until_it_rests(stack, monke
         stack.callback(process.kill)
         return process
 
-    side = spawn("sh", "-c", "while :; do :; done")
+    side = spawn(sys.executable, "-c", HALF_BUSY)
     sharing = stack.enter_context(closing(cores.Cores(side.pid)))
 
     def places():
