@@ -66,9 +66,10 @@ def calibrate(
     )
     quality = measure(session, [folds[n % MAX_FOLDS] for n in range(session.target_count)])
     # The fit saw only each target's median, which hides an eye that was elsewhere half the time.
-    errors_deg = [target.error_deg for target in quality.targets if target.error_deg is not None]
-    if len(errors_deg) >= FEW_TARGETS and (off_deg := np.median(errors_deg)) > 2 * tolerance_deg:
-        raise not_following(" and ".join(fits), f"is typically {off_deg:.1f}° off its target")
+    far = [it.error_deg > 2 * tolerance_deg for it in quality.targets if it.error_deg is not None]
+    if len(far) >= FEW_TARGETS and np.mean(far) > 1 - MIN_FOLLOWED_SHARE:
+        detail = f"is over {2 * tolerance_deg:g}° off at {np.mean(far):.0%} of the targets"
+        raise not_following(" and ".join(fits), detail)
     notes = [f"One eye is left out ({fault})." for fault in faults]
     if session.target_count < FEW_TARGETS:
         notes.append("With so few targets, leaving one out overstates the error; validate it.")

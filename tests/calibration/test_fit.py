@@ -48,6 +48,12 @@ def test_one_wrong_target_spoils_the_report_but_not_the_map():
     assert validate(made, right(held(NINE))).accuracy_deg < 0.4
 
 
+def test_an_eye_that_lags_far_behind_the_targets_is_refused():
+    lagging = right(held(NINE), looked_px=np.roll(held(NINE), 40, 0))
+    with pytest.raises(Refused, match="over 5° off"):
+        calibrate(lagging, LENS)
+
+
 def test_a_sweep_is_scored_in_blocks_of_time():
     quality = calibrate(right(sweep_px(np.arange(10 * HZ) / HZ), noise_px=0), LENS).quality
     assert len(quality.targets) == 10
