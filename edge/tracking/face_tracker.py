@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +20,7 @@ REGION_APART_PX = 128
 
 SETTLED = 0.06  # of that distance; an eye further from where it was sought is measured again
 MOST_LOOKS = 4
+STILL_ZOOMS = (0.9, 1.0, 1.1)
 MIN_APART_PX = 12
 WIDEST_EYE = 0.8  # of that distance; beyond it, both close-ups show the same eye
 FOLLOWED_CONFIDENCE = 0.5  # of the better eye; a brow could pass for a closed one
@@ -65,16 +67,18 @@ class FaceTracker(WebcamTracker):
     def _measure(self, pixels: np.ndarray, eyes_px: np.ndarray) -> Steps[FaceSample]:
         self._followed = None
         for _ in range(MOST_LOOKS):
-            points_px, opinions = yield from self._look(pixels, eyes_px, mirrored=False)
+            points_px, opinions = yield from self._look(pixels, eyes_px)
             sought_px, eyes_px = eyes_px, eye_centres(points_px)
             apart_px, width_px = math.dist(*eyes_px), math.dist(*points_px[2:4])
             if apart_px < max(MIN_APART_PX, width_px / WIDEST_EYE):
                 return NO_FACE
             if np.abs(eyes_px - sought_px).max() < SETTLED * apart_px:
                 break
-        if self.stills:  # no frame rate to keep up, so a second opinion is worth its time
-            other_px, others = yield from self._look(pixels, eyes_px, mirrored=True)
-            points_px, opinions = (points_px + other_px) / 2, (opinions + others) / 2
+        if self.stills:  # no frame rate to keep up, so more opinions are worth their time
+            looks = []
+            for zoom, mirrored in product(STILL_ZOOMS, (False, True)):
+                looks.append((yield from self._look(pixels, eyes_px, zoom, mirrored)))
+            points_px, opinions = (np.mean(part, axis=0) for part in zip(*looks, strict=True))
 
         states: list[EyeState | None] = []
         confidences = []
@@ -87,12 +91,12 @@ class FaceTracker(WebcamTracker):
         return face_sample(points_px, states, confidences)
 
     def _look(
-        self, pixels: np.ndarray, eyes_px: np.ndarray, mirrored: bool
+        self, pixels: np.ndarray, eyes_px: np.ndarray, zoom: float = 1, mirrored: bool = False
     ) -> Steps[tuple[np.ndarray, np.ndarray]]:
         network = self.runners["landmarks"]
         points_px, opinions = np.empty((6, 2)), np.empty((2, 4))
         for eye, rows in enumerate(BY_EYE):
-            cut = Cut.along(eyes_px, CLOSE_UP_APART_PX, eyes_px[eye])
+            cut = Cut.along(eyes_px, zoom * CLOSE_UP_APART_PX, eyes_px[eye])
             if mirrored:
                 cut, rows = cut.mirrored(), rows[[0, 2, 1]]
             values = yield network, cut.as_input(pixels, network.input_shape)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from calibration.pairs import MIN_CONFIDENCE
 from edge.files.images import read_grey
 from edge.models.manifest import EYE_MODELS, FACE_MODELS
 from edge.tracking.face import COLUMNS, NO_FACE, eye_centres
@@ -64,10 +65,10 @@ def test_the_shipped_model_is_small_and_reads_rendered_faces():
     assert sum(path.stat().st_size for path in FACE_MODELS.glob("*.onnx")) < 2_000_000
     tracker, rng = FaceTracker(), np.random.default_rng(8)
     errors, shut, empty = [], [], []
-    for _ in range(150):
+    for _ in range(500):
         (pixels,), label = draw_face(rng)
         face = tracker.measure(pixels, strips.EYES_PX)
-        blind = face.left.x is None and face.right.x is None
+        blind = max(face.left.confidence, face.right.confidence) < MIN_CONFIDENCE  # so no gaze
         if label[strips.ABSENT].all():
             empty.append(blind)
         elif (label[strips.CLOSED] == 1).all():
@@ -83,7 +84,7 @@ def test_the_shipped_model_is_small_and_reads_rendered_faces():
 def test_accuracy_on_real_webcam_faces_stays_at_its_documented_level(real_data, yunet):
     errors = score_faces(real_data / "faces/bioid", detector=yunet)
     reached = [accuracy_percent(errors, threshold) for threshold in THRESHOLDS]
-    assert np.all(np.array(reached) >= (68, 94, 99)), reached
+    assert np.all(np.array(reached) >= (72.5, 95.5, 99.5)), reached
 
 
 def test_a_face_is_followed_lost_and_found_again(yunet, sitter, monkeypatch):
