@@ -40,10 +40,15 @@ def release_name(bundle: Path) -> str:
 
 def checksums(bundle: Path) -> str:
     files = sorted(set(filter(Path.is_file, bundle.rglob("*"))) - {bundle / CHECKSUMS})
-    return "".join(
-        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(bundle)}\n"
-        for path in files
-    )
+    return "".join(f"{_sha256(path)}  {path.relative_to(bundle)}\n" for path in files)
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def l4t_major(root: Path) -> int | None:
