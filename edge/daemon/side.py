@@ -121,8 +121,9 @@ class SideLoop:
             from edge.console.service import Console
 
             url = control.outputs["console"] = self._add(Console(settings.console, control)).url
-            # A token from the settings is good for every later run, and logs are widely read.
-            log.info("Console: %s", url.partition("#")[0] if settings.console.token else url)
+            # A token from the settings is good for every later run, and a journal is kept.
+            secret = settings.console.token and "JOURNAL_STREAM" in os.environ
+            log.info("Console: %s", url.partition("#")[0] if secret else url)
 
     def _read_scene(self) -> None:
         if scene := self._scene:

@@ -109,6 +109,16 @@ def test_an_annotation_just_before_the_stop_is_recorded(start, play):
     assert [len([*open_recording(Path(it)).annotations()]) for it in folders] == [1] * 12
 
 
+def test_a_lasting_token_stays_out_of_the_journal(start, play, tmp_path):
+    (config := tmp_path / "a.toml").write_text(
+        '[console]\nport = 0\ntoken = "sixteen-letters-long"'
+    )
+    journal = os.environ | {"JOURNAL_STREAM": "8:1"}
+    daemon = start("--config", config, *play("right").arguments(), env=journal)
+    assert daemon.ask("status")["console"].endswith("#token=sixteen-letters-long")
+    assert "Console: http" in daemon.log and "sixteen" not in daemon.log
+
+
 def test_the_socket_is_private_and_refuses_bad_requests(start, play):
     daemon = start(*play("right").arguments())
     assert daemon.ask("status")["pid"] == daemon.process.pid
