@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge import EyeTracker
+from edge.cameras.footage import open_footage
 from edge.inference.onnx_runner import OnnxRunner
 from edge.models.manifest import EYE_MODELS, network_path, read_manifest
 from edge.simulator.stills import random_clutter
@@ -57,6 +58,12 @@ def test_upside_down_stretched_and_magenta():
     state, x, y, *_ = EyeTracker().track(magenta)
     assert state == "open"
     assert (x, y) == pytest.approx(((191.5 - pupil.x) * 2 - 0.5, 191 - pupil.y), abs=1.5)
+
+
+def test_a_real_pupil_that_is_seen_from_the_side_is_no_blink(real_data):
+    tracker = EyeTracker()
+    with open_footage(real_data / "pupil-core/reading") as footage:
+        assert np.mean([tracker.track(shot.pixels).confidence > 0.6 for shot in footage]) > 0.97
 
 
 def test_every_layout_gives_the_same_result():
