@@ -81,7 +81,7 @@ def cpu_seconds(pid: int) -> float:
 def is_working(pid: int) -> bool:
     """Whether any of its threads is running, or waiting for a core or a disk."""
     with suppress(OSError):  # a thread has just ended
-        stats = (path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+        stats = (Path(f"/proc/{pid}/task/{it}/stat").read_bytes() for it in threads_of(pid))
         return any(stat.rpartition(b")")[2].split()[0] in b"RD" for stat in stats)
     return True
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,14 +89,17 @@ def decode_jpeg(data: bytes, colour: bool, thumbnail: bool = False) -> np.ndarra
     width, height = (-(-side // 8) if thumbnail else side for side in jpeg_size(data))
     pixels = np.empty((height, width, 3) if colour else (height, width), np.uint8)
     pixels[-1] = 0
-    layout = "BGR" if colour else "GRAY", False, False, int(thumbnail), int(thumbnail), 1, pixels
+    space, least_px = "BGR" if colour else "GRAY", int(thumbnail)  # 0 is the full size
+    decode = partial(
+        simplejpeg.decode_jpeg, data, space, min_height=least_px, min_width=least_px, buffer=pixels
+    )
     try:
-        simplejpeg.decode_jpeg(data, *layout, strict=True)
+        decode(strict=True)
     except ValueError as error:
         if not _PADDING.search(str(error)):  # many sound USB cameras pad every frame
             raise
         if not pixels[-1].any():  # usually the padding comes last, when every row is done
-            simplejpeg.decode_jpeg(data, *layout, strict=False)
+            decode(strict=False)
     return pixels
 
 
