@@ -4,8 +4,8 @@ Two 400×400 eyes at 200 Hz and a 720p scene at 30 Hz reach a real `gazed run` a
 loopback. A sample's latency runs from just before the first eye's JPEG is sent to the kernel's
 stamp on its datagram, so it includes decoding both eyes and the serial write.
 
-Then they are played from files. Each frame is decoded before it is due, so its latency is that of
-a raw camera's frame, and starts where Detector2D's time does.
+Then they are played from files. Each frame is decoded before it is due, so its latency starts
+where Detector2D's time does.
 """
 
 import json
