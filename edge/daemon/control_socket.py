@@ -29,12 +29,15 @@ def listening() -> Iterator[socket.socket]:
         if not Path("/proc", left_behind.stem).exists() and not _answers(left_behind):
             left_behind.unlink(missing_ok=True)
     path = folder / f"{os.getpid()}.sock"
-    path.unlink(missing_ok=True)
+    # Until it listens it has another name, or a client that waits for the file would be refused.
+    unready = path.with_suffix(".new")
+    unready.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
-        with _short_name(path) as name:
+        with _short_name(unready) as name:
             listener.bind(name)
+        listener.listen(socket.SOMAXCONN)
         try:
-            listener.listen(socket.SOMAXCONN)
+            unready.replace(path)
             yield listener
         finally:
             path.unlink(missing_ok=True)

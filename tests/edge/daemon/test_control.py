@@ -10,7 +10,8 @@ import msgpack
 import pytest
 from click.testing import CliRunner
 
-from edge.daemon.control_socket import MAX_REQUEST_BYTES, find_socket
+from edge.daemon.control_socket import MAX_REQUEST_BYTES, find_socket, listening
+from edge.daemon.folders import runtime_folder
 from edge.daemon.remote import control
 from edge.recording.reader import open_recording
 from edge.simulator.headset import VirtualHeadset
@@ -137,6 +138,19 @@ def test_the_socket_is_private_and_refuses_bad_requests(start, play):
             client.sendall(junk)
             assert "refusal" in json.loads(client.recv(4096))
     assert daemon.ask("status")["side_restarts"] == 0
+
+
+def test_the_socket_appears_only_once_it_listens(monkeypatch):
+    listen, early = socket.socket.listen, []
+
+    def listen_late(*arguments):
+        early.extend(runtime_folder().glob("*.sock"))
+        listen(*arguments)
+
+    monkeypatch.setattr(socket.socket, "listen", listen_late)
+    with listening():
+        assert list(runtime_folder().iterdir()) == [find_socket()]
+    assert not early
 
 
 def test_finding_the_daemon(tmp_path, stack):
