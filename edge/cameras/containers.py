@@ -1,8 +1,9 @@
-"""Tells a video that was cut off from the size that its container declares.
+"""Tells a video that was cut off or damaged from the sizes that its container declares.
 
 Decoders just stop early, and frame counts mislead: edit lists and variable rates change them.
 """
 
+import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,22 @@ def declared_size(path: Path) -> int:
         if head.startswith(_MATROSKA):
             return _matroska_size(head)
         return _chain_size(file, path.stat().st_size)
+
+
+def is_broken_avi(path: Path) -> bool:
+    """Whether some chunk is not where the one before it ends."""
+    with path.open("rb") as file:
+        head = file.read(12)
+        if head[8:] != b"AVI ":
+            return False
+        at, end = len(head), declared_size(path)
+        while at + 8 <= end:
+            file.seek(at)
+            name, size = file.read(4), int.from_bytes(file.read(4), "little")
+            if not re.fullmatch(rb"[ -~]{4}", name):
+                return True
+            at += 12 if name in (b"RIFF", b"LIST") else 8 + size + size % 2
+        return at > end + 1
 
 
 def _chain_size(file: BinaryIO, real_size: int) -> int:

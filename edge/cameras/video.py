@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 
-from edge.cameras.containers import declared_size
+from edge.cameras.containers import declared_size, is_broken_avi
 from edge.cameras.shots import Footage, Shot
 from edge.files.images import check_size, decode_jpeg
 
@@ -55,19 +55,18 @@ def _to_the_end(
     shots: Iterable[Shot], path: Path, duration_s: float, fps: float
 ) -> Generator[Shot, None, None]:
     """Decoders skip a damaged stretch, or stop at it, without a word."""
-    last_s, jpegs = 0.0, False
+    last_s = 0.0
     for shot in shots:
-        last_s, jpegs = shot.time_s or last_s, jpegs or bool(shot.jpeg)
+        last_s = shot.time_s or last_s
         yield shot
     missing_s, ends = duration_s - last_s, f"ends after {last_s:.2f} of its {duration_s:.2f} s"
-    if missing_s * fps <= SLACK_FRAMES:
-        return
-    if jpegs and path.suffix.lower() == ".avi":  # other codecs are delayed, padded or trimmed
+    # AVI times its frames by counting them. The last one starts a frame before the end.
+    if missing_s * fps > 1.5 and is_broken_avi(path):
         raise ValueError(
             f"{path} is damaged: it {ends}, and frames after the damage have the wrong number "
             "and time. Copy it again"
         )
-    if missing_s > SLACK_S:
+    if missing_s > SLACK_S and missing_s * fps > SLACK_FRAMES:
         log.warning("%s %s: it is damaged, unless it was trimmed or its sound goes on", path, ends)
 
 

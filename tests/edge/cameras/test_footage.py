@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import threading
@@ -104,10 +105,13 @@ def test_a_corrupt_frame_keeps_its_place(tmp_path, capfd, spoilt):
     assert capfd.readouterr().err == ""
 
 
-def test_a_hole_in_an_avi_is_not_passed_over(tmp_path):
-    path = write_video(tmp_path / "a.avi", count=50)
+@pytest.mark.parametrize("codec", ["MJPG", "FMP4", "FFV1"])
+@pytest.mark.parametrize("filler", [bytes, np.random.default_rng(0).bytes])
+def test_a_hole_in_an_avi_is_not_passed_over(tmp_path, codec, filler):
+    path = write_video(tmp_path / "a.avi", count=50, codec=codec)
     data = bytearray(path.read_bytes())
-    data[len(data) // 3 : len(data) * 2 // 3] = bytes(len(data) * 2 // 3 - len(data) // 3)
+    chunks = [found.start() for found in re.finditer(b"00dc", data) if found.start() > 4096]
+    data[chunks[20] : chunks[22]] = filler(chunks[22] - chunks[20])
     path.write_bytes(data)
     with pytest.raises(ValueError, match=r"is damaged: it ends after 0\.\d+ of its 1.00 s"):
         list(open_footage(path))
