@@ -23,6 +23,7 @@ TOLERANCE_DEG = 2.5
 MAX_FOLDS = 30  # with more targets than this, several are left out at a time
 FEW_TARGETS = 7  # below this, a corner that is left out lies far outside the rest
 ASSUMED_FOV_DEG = 70.0
+STRAY_SHARE = 0.01  # of marker positions, on each side: a false one must not set the scale
 MAX_RECENTRE_DEG = 25.0
 
 
@@ -111,7 +112,7 @@ def _assumed_lens(pairs: Mapping[Eye, Pairs], scene: View | None) -> Lens:
     if scene:
         return Lens.from_fov(scene.size, ASSUMED_FOV_DEG)
     targets_px = np.concatenate([rows.target_px for rows in pairs.values()])
-    low, high = targets_px.min(axis=0), targets_px.max(axis=0)
+    low, high = np.quantile(targets_px, (STRAY_SHARE, 1 - STRAY_SHARE), axis=0, method="nearest")
     width, height = np.clip(low + high, 1, 100_000).astype(int).tolist()
     return Lens.pinhole((width, height), max(np.hypot(*(high - low)), 1.0), (low + high) / 2)
 

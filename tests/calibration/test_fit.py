@@ -89,6 +89,13 @@ def test_without_a_lens_errors_are_in_pixels():
     assert quality.coverage_px == (500, 340)
 
 
+@pytest.mark.parametrize("stray_px", [-3000, 5000])
+def test_without_a_lens_a_false_marker_does_not_spoil_the_map(stray_px):
+    pairs = right(held(NINE))
+    pairs["right"].target_px[40] = stray_px
+    assert validate(calibrate(pairs, None), right(held(NINE))).accuracy_px < 5
+
+
 def unseen(rows, part):
     rows.pupil_px[part] = np.nan
     return rows
