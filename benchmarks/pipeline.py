@@ -89,7 +89,7 @@ class Pipeline:
                 arrival_ns = now_ns
             spent_ns = self._process(index)
             spent_ns[TOTAL] = perf_counter_ns() - arrival_ns
-            for stage, nanoseconds in spent_ns.items():
+            for stage, nanoseconds in (*spent_ns.items(), *self._catch_up().items()):
                 times[stage].append(nanoseconds)
             index += 1
             if now_ns - start_ns > (len(watts) + 0.5) * 1e9:
@@ -104,6 +104,13 @@ class Pipeline:
             "watts": float(np.mean(drawn)) if drawn else None,
             "stages": {stage: spread_ms(values) for stage, values in times.items() if values},
         }
+
+    def _catch_up(self) -> dict[str, int]:
+        """As in the daemon, a followed pupil is checked after its sample has been sent."""
+        self._network_ns.clear()
+        for tracker in self._trackers:
+            tracker.catch_up()
+        return self._network_ns
 
     def _process(self, index: int) -> dict[str, int]:
         self._network_ns.clear()
