@@ -32,7 +32,7 @@ class NoGaze(_Word):
 
 @dataclass(frozen=True, slots=True)
 class EyeSample:
-    """One eye in one frame. The ellipse is None throughout when no pupil was found.
+    """One eye in one frame. Without a pupil, x to angle are None; some models give only x and y.
 
     Pixels are those of the frame as the camera delivers it, with the origin at the centre of the
     top-left one. Axes are full lengths; `angle_deg` turns the major axis from +x towards +y.

@@ -23,9 +23,10 @@ _RADII = np.linspace(0.3, 1.7, 29)
 class PupilLook:
     x_share: float
     y_share: float
-    major_px: float
-    grey: float
-    blur: float  # the width of its edge, where 1 is as wide as will do
+    # NaN, and so never a fault, with models that give no outline.
+    major_px: float = math.nan
+    grey: float = math.nan
+    blur: float = math.nan  # the width of its edge, where 1 is as wide as will do
 
 
 @dataclass(frozen=True)
@@ -84,14 +85,19 @@ def _exposure(looks: Sequence[Look], pupils: list[PupilLook]) -> Advice:
 def _focus(pupils: list[PupilLook]) -> Advice:
     if not pupils:
         return Advice("Focus", None, "Judged once a pupil is in view.")
-    if median(p.blur for p in pupils) > 1:
+    if math.isnan(blur := median(p.blur for p in pupils)):
+        return Advice("Focus", None, "These models give no outline to judge it by.")
+    if blur > 1:
         return Advice("Focus", False, "Blurred. Clean the lens, or turn it to sharpen the pupil.")
     return Advice("Focus", True, "The pupil's edge is sharp.")
 
 
 def _look_at_pupil(grey: np.ndarray, eye: EyeSample) -> PupilLook | None:
-    if eye.x is None or eye.y is None or not eye.major or not eye.minor:
+    if eye.x is None or eye.y is None:
         return None
+    height, width = grey.shape
+    if not (eye.major and eye.minor):
+        return PupilLook(eye.x / width, eye.y / height)
     rim = eye.major / 2 * np.cos(_TURNS) + 1j * eye.minor / 2 * np.sin(_TURNS)
     rim *= np.exp(1j * math.radians(eye.angle_deg or 0))
     spokes = (complex(eye.x, eye.y) + rim * _RADII).astype(np.complex64)
@@ -103,7 +109,6 @@ def _look_at_pupil(grey: np.ndarray, eye: EyeSample) -> PupilLook | None:
     profile = np.median(profiles, axis=0)
     steepest = max((profile[2:] - profile[:-2]).max() / 2, 1e-6)
     width_px = np.ptp(profile) / steepest * (_RADII[1] - _RADII[0]) * np.abs(rim).mean()
-    height, width = grey.shape
     return PupilLook(
         x_share=eye.x / width,
         y_share=eye.y / height,

@@ -101,6 +101,9 @@ def _eye_from_cells(cells: list[str]) -> EyeSample | None:
         return None
     if not x:
         return EyeSample(EyeState(state), confidence=float(confidence))
+    if not major:  # a webcam and the Chinsatit models give a centre alone
+        x_px, y_px, chance = checked_floats(x, y, confidence)
+        return EyeSample(EyeState(state), x_px, y_px, confidence=chance)
     return EyeSample(EyeState(state), *checked_floats(x, y, major, minor, angle_deg, confidence))
 
 

@@ -19,6 +19,11 @@ def look(pixels, shift_x=0):
     return look_at(pixels, EyeSample(EyeState.OPEN, PUPIL.x + shift_x, *PUPIL[1:]))
 
 
+def test_a_centre_without_an_outline_is_judged_as_far_as_it_can_be():
+    advice = advise([look_at(PIXELS, EyeSample(EyeState.OPEN, PUPIL.x, PUPIL.y))])
+    assert [each.good for each in advice] == [True, True, None]
+
+
 def test_a_good_picture_stays_good_through_a_blink():
     advice = advise([look(PIXELS)] * 8 + [look_at(PIXELS, SHUT)] * 3)
     assert [each.good for each in advice] == [True] * 3

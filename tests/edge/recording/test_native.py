@@ -13,7 +13,10 @@ from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "recording-v1"
 GROWING = ["samples.csv", "notices.jsonl", "right.mkv", "right_frames.csv"]
 numbers = st.floats(-1e6, 1e6)
-eyes = st.none() | st.builds(EyeSample, st.sampled_from(EyeState), *[numbers] * 6)
+eyes = st.none() | st.one_of(  # no pupil, a centre alone, and an ellipse
+    st.builds(EyeSample, st.sampled_from(EyeState), *[numbers] * count, confidence=numbers)
+    for count in (0, 2, 5)
+)
 
 
 def contents(folder):
