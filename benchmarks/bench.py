@@ -96,7 +96,7 @@ def bench(
     }
     for each in tqdm([chosen] if backend else list_backends(models), disable=None, leave=False):
         try:
-            with closing(Pipeline(each, footage, face_detector)) as pipeline:
+            with closing(Pipeline(each, footage, face, face_detector)) as pipeline:
                 runs = pipeline.measure(seconds, None), pipeline.measure(seconds, rate)
             results["backends"][each.name] = dict(zip(MODES, runs, strict=True))
         except RuntimeError as error:

@@ -18,7 +18,7 @@ from edge.inference.backends import Backend
 from edge.inference.runner import Runner
 from edge.jetson import read_watts
 from edge.tracking.tracker import Tracker, track_together
-from edge.tracking.trackers import holds_face_models, open_face_tracker, open_tracker
+from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge import GazeSample, NoGaze, wire
 from firmware_bridge.udp import UdpSender
 
@@ -44,11 +44,15 @@ class Pipeline:
     """`footage` holds the JPEGs of each camera, which are played in a loop."""
 
     def __init__(
-        self, backend: Backend, footage: Sequence[Sequence[bytes]], face_detector: Path | None
+        self,
+        backend: Backend,
+        footage: Sequence[Sequence[bytes]],
+        face: bool,
+        face_detector: Path | None,
     ) -> None:
         self._footage = footage
         self._network_ns: dict[str, int] = {}
-        self._face = holds_face_models(backend.models)
+        self._face = face
 
         @cache
         def open_runner(network: Path) -> Any:

@@ -2,6 +2,7 @@ import json
 
 import cv2
 
+from edge.models.manifest import FACE_MODELS
 from tests.eyes import labelled_folder
 
 STAGES = [
@@ -32,6 +33,10 @@ def test_a_missed_budget_fails_after_the_table(gazed):
     result = gazed("bench", "--seconds", 0.05, "--budget-ms", 1e-6, fails=True)
     assert "arrival to wire" in result.stdout
     assert "over the budget" in result.stderr
+
+
+def test_face_models_are_not_timed_on_eye_images(gazed):
+    assert "add --face" in gazed("bench", "--models", FACE_MODELS, fails=True).stderr
 
 
 def test_frames_that_come_too_fast_are_dropped(gazed, tmp_path):
