@@ -40,6 +40,7 @@ class Capture:
             eye: deque(maxlen=FRAMES) for eye in eyes
         }
         self._lock = threading.Lock()
+        self._shown_ns = time.monotonic_ns()
         self._waiting = random.sample(range(GRID**2), GRID**2)
         self._arrow = random.choice(get_args(Arrow))
 
@@ -63,6 +64,7 @@ class Capture:
     def show(self) -> dict[str, Any]:
         """The marker is about to appear: frames until now were looking elsewhere."""
         with self._lock:
+            self._shown_ns = time.monotonic_ns()
             for recent in self._recent.values():
                 recent.clear()
         return self.target()
@@ -86,7 +88,7 @@ class Capture:
     def _last_second(self) -> dict[Eye, list[np.ndarray]]:
         with self._lock:
             for eye, recent in self._recent.items():
-                if not recent or time.monotonic_ns() - recent[-1][0] > FRESH_NS:
+                if time.monotonic_ns() - (recent[-1][0] if recent else self._shown_ns) > FRESH_NS:
                     raise ValueError(f"no new frames from the {eye} eye; check its camera")
                 if len(recent) < FRAMES:
                     raise ValueError("too quick. Blink about five times, then press the key")

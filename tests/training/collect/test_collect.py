@@ -85,7 +85,12 @@ def test_a_fast_camera_gives_twenty_frames_of_the_last_second(capture, tmp_path)
 
 @pytest.mark.parametrize(
     ("frames", "age_s", "right", "cause"),
-    [(20, 0, False, "another arrow"), (5, 0, True, "too quick"), (20, 5, True, "no new frames")],
+    [
+        (20, 0, False, "another arrow"),
+        (5, 0, True, "too quick"),
+        (0, 0, True, "too quick"),
+        (20, 5, True, "no new frames"),
+    ],
 )
 def test_an_unfit_answer_keeps_nothing(capture, tmp_path, frames, age_s, right, cause):
     film(capture, [GREY] * frames, age_ns=age_s * 10**9)
