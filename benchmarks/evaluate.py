@@ -13,9 +13,9 @@ from benchmarks.pictures import save_curves, save_worst_frames
 from benchmarks.scoring import CONFIDENT, summarise, track_dataset
 from benchmarks.table import format_table
 from edge.files.atomic import write_atomically
-from edge.tracking.face_labels import is_face_dataset
+from edge.tracking.face_labels import is_face_dataset, subjects_in
 from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, score_faces
-from edge.tracking.labels import find_datasets, subjects_of
+from edge.tracking.labels import find_datasets
 from edge.tracking.trackers import open_tracker
 
 FIGURES = {
@@ -63,7 +63,7 @@ def evaluate(
     """
     folders = [found for dataset in datasets for found in find_datasets(dataset)]
     if subjects:
-        folders = [it for it in folders if subjects_of(it).intersection(subjects)] or folders
+        folders = [it for it in folders if subjects_in(it).intersection(subjects)] or folders
     names = [(folder if folder.is_dir() else folder.parent).resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
@@ -71,9 +71,7 @@ def evaluate(
     if len(kinds := set(map(is_face_dataset, folders))) > 1:
         raise ValueError("faces and eye images have different models; evaluate them separately")
     if kinds == {True}:
-        if subjects:
-            raise click.UsageError("--subject goes with eye images")
-        report = _score_faces(sets, models, face_detector, crops)
+        report = _score_faces(sets, models, face_detector, crops, subjects)
         text, error_name = _describe_faces(report), "e_max"
     else:
         report = _score_eyes(sets, models, stills, subjects, out)
@@ -108,10 +106,11 @@ def _score_faces(
     models: Path | None,
     detector: Path | None,
     crops: Literal["detector", "labels"],
+    subjects: tuple[str, ...],
 ) -> dict[str, Any]:
     scores = {}
     for name, folder in sets.items():
-        errors = score_faces(folder, models, None, detector, crops)
+        errors = score_faces(folder, models, None, detector, crops, subjects)
         scores[name] = {
             "images": len(errors),
             "missed_faces": int(np.isinf(errors).sum()),

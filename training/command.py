@@ -91,14 +91,7 @@ def train(
 
 def _check_subjects(folders: list[Path], leave_out: tuple[str, ...]) -> None:
     """A mistyped name would leave nobody out, and flatter the later score."""
-    from edge.tracking.face_labels import is_face_dataset, read_face_labels
-    from edge.tracking.labels import subjects_of
+    from edge.tracking.face_labels import subjects_in
 
-    unknown = set(leave_out)
-    for folder in folders if leave_out else ():
-        if is_face_dataset(folder):
-            unknown -= {label.subject for label in read_face_labels(folder)}
-        else:
-            unknown -= subjects_of(folder)
-    if unknown:
+    if leave_out and (unknown := set(leave_out).difference(*map(subjects_in, folders))):
         raise ValueError(f"no labelled folder has the subject {min(unknown)!r}; check --leave-out")

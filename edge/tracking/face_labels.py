@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.files.tables import MAX_BYTES, read_table
 from edge.tracking.face import COLUMNS
-from edge.tracking.labels import LABELS, labels_file
+from edge.tracking.labels import LABELS, labels_file, subjects_of
 
 GI4E_LABELS = "labels/*image_labels.txt"
 
@@ -20,6 +20,13 @@ class FaceLabel(NamedTuple):
 
 def is_face_dataset(dataset: Path) -> bool:
     return bool(_gi4e_files(dataset)) or COLUMNS[0] in read_table(labels_file(dataset), ["file"])
+
+
+def subjects_in(dataset: Path) -> set[str]:
+    """Of a folder of faces or of eye images."""
+    if _gi4e_files(dataset):
+        return {label.subject for label in read_face_labels(dataset)}
+    return subjects_of(dataset)
 
 
 def read_face_labels(dataset: Path) -> list[FaceLabel]:

@@ -20,7 +20,7 @@ THRESHOLDS = (0.025, 0.05, 0.1)
 
 def e_max(found_px: np.ndarray | None, truth_px: np.ndarray) -> float:
     """Both start with the two pupils. No answer is infinitely far."""
-    if found_px is None:
+    if found_px is None or np.isnan(found_px[:2]).any():
         return math.inf
     worse_px = np.linalg.norm(found_px[:2] - truth_px[:2], axis=1).max()
     return float(worse_px / math.dist(*truth_px[:2]))
@@ -36,9 +36,12 @@ def score_faces(
     open_runner: OpenRunner | None = None,
     detector: Path | None = None,
     crops: Literal["detector", "labels"] = "detector",
+    subjects: tuple[str, ...] = (),
 ) -> np.ndarray:
     """e_max of each image. Crops from labels rest on the corners, or on the pupils without them."""
-    labels = read_face_labels(dataset)
+    labels = [it for it in read_face_labels(dataset) if not subjects or it.subject in subjects]
+    if subjects and not labels:
+        raise ValueError(f"{dataset} has no subject {' or '.join(subjects)}")
     errors = []
     tracker = face_tracker_class(models)(models=models, open_runner=open_runner, stills=True)
     with closing(tracker):

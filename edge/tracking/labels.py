@@ -59,6 +59,8 @@ def subjects_of(dataset: Path) -> set[str]:
 def read_labels(dataset: Path) -> list[Label]:
     """Each `file` is relative to the label file's folder."""
     table = read_table(labels_file(dataset), ["file"])
+    if "lp_x" in table and "x" not in table:
+        raise ValueError(f"{table.path} labels faces; train on them with --method face")
     if not any(table.texts("state")) and not ("x" in table and "y" in table):
         raise ValueError(f"{table.path} labels nothing; it needs states, or columns x and y")
     files, subjects, sequences, authors = (
