@@ -10,6 +10,7 @@ from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
 from edge.cameras.footage import recording_at
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.daemon.settings import Cameras, Settings, without_password
+from edge.tracking.face import check_calibrated_with
 from firmware_bridge.sample import CameraName
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def fitted(calibration: Calibration, settings: Settings, sizes: Sizes) -> Calibr
     """Rescaled to these cameras. Raises ValueError if it was made with others."""
     if settings.eyes.keys().isdisjoint(calibration.eyes):
         raise ValueError(f"it is for the {next(iter(calibration.eyes))} eye, which has no camera")
+    check_calibrated_with(calibration, webcam=settings.face)
     return calibration.adapted_to(views_of(settings, sizes))
 
 

@@ -1,11 +1,16 @@
 """A face as a webcam sees it: six landmarks, and each pupil relative to its eye's corners."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from firmware_bridge.sample import EyeSample, EyeState
+
+if TYPE_CHECKING:
+    from calibration.model import Calibration
 
 # Pupils, then corners from left to right. Here l is the eye on the left of the image.
 POINTS = ("lp", "rp", "lo", "li", "ri", "ro")
@@ -24,17 +29,23 @@ UNSEEN = EyeSample(EyeState.MEDIUM)
 class FaceSample:
     """`left` and `right` are the person's own eyes, in the pixels of the virtual eye camera."""
 
-    points_px: np.ndarray | None = None  # (6, 2) in the frame; a shut eye's pupil is on its lids
+    # (6, 2) in the frame. A shut eye's pupil is on its lids, and a hidden eye's points are NaN.
+    points_px: np.ndarray | None = None
     left: EyeSample = UNSEEN
     right: EyeSample = UNSEEN
 
     def cells(self) -> list[float | None]:
         if self.points_px is None:
             return [None] * len(COLUMNS)
-        return self.points_px.ravel().tolist()
+        return [None if math.isnan(value) else value for value in self.points_px.ravel().tolist()]
 
 
 NO_FACE = FaceSample()
+
+
+def check_calibrated_with(calibration: "Calibration", webcam: bool) -> None:
+    if not webcam and any(view.size == EYE_SIZE for view in calibration.views.values()):
+        raise ValueError("the calibration was made with a webcam; add --face")
 
 
 def eye_centres(points_px: np.ndarray) -> np.ndarray:
@@ -43,19 +54,33 @@ def eye_centres(points_px: np.ndarray) -> np.ndarray:
 
 
 def face_sample(
-    points_px: np.ndarray, states: Sequence[EyeState | None], confidences: Sequence[float]
+    frame_shape: tuple[int, ...],
+    points_px: np.ndarray,
+    states: Sequence[EyeState | None],
+    confidences: Sequence[float],
 ) -> FaceSample:
     """`states` and `confidences` run from left to right in the image. None is a hidden eye."""
+    height, width = frame_shape[:2]
+    pupils = [complex(*pupil) for pupil in points_px[:2].tolist()]
+    hidden = [
+        state is None or not (0 <= pupil.real <= width - 1 and 0 <= pupil.imag <= height - 1)
+        for pupil, state in zip(pupils, states, strict=True)
+    ]
+    if all(hidden):
+        return NO_FACE
+    if any(hidden):  # the other pupil cannot be placed without the line between the eyes
+        points_px = points_px.copy()
+        points_px[BY_EYE[hidden]] = np.nan
+        return FaceSample(points_px)
+
     centres = [complex(*centre) for centre in eye_centres(points_px).tolist()]
     # The line between the eyes is a longer, and so steadier, yardstick than one eye's width.
     to_head = EYES_APART_PX / (centres[1] - centres[0] or 1)
     eyes = []
-    for pupil, centre, state, confidence in zip(
-        points_px[:2].tolist(), centres, states, confidences, strict=True
-    ):
-        if state is None or state is EyeState.CLOSED:
-            eyes.append(EyeSample(state) if state else UNSEEN)
-        else:
-            seen = (complex(*pupil) - centre) * to_head + complex(*EYE_SIZE) / 2
+    for pupil, centre, state, confidence in zip(pupils, centres, states, confidences, strict=True):
+        if state is EyeState.CLOSED:
+            eyes.append(EyeSample(state))
+        elif state:
+            seen = (pupil - centre) * to_head + complex(*EYE_SIZE) / 2
             eyes.append(EyeSample(state, seen.real, seen.imag, confidence=confidence))
     return FaceSample(points_px, left=eyes[1], right=eyes[0])

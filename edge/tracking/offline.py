@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
@@ -90,6 +91,7 @@ class _Source:
         if not self._mapping or self._mapping[0] is not calibration or self._mapping[1] != size:
             from calibration import mapper, model
 
+            face.check_calibrated_with(calibration, webcam=size == face.EYE_SIZE)
             resized = calibration.adapted_to(dict.fromkeys(eyes, model.View(size=size)))
             self._mapping = calibration, size, mapper.GazeMapper(resized)
         gaze = self._mapping[2].map(eyes.get("left"), eyes.get("right"))
@@ -121,10 +123,10 @@ def face_rows(job: Job, detector: Path | None) -> Rows:
     with_gaze = source.calibration_at(inf) is not None
 
     def cells(found: face.FaceSample, shape: tuple[int, ...], shot: Shot) -> list[str]:
-        values: list[float | None] = [None] * len(face.COLUMNS)
         if found.points_px is not None:
-            points_px = (source.view.restore_px(x, y, shape) for x, y in found.points_px.tolist())
-            values = [value for point_px in points_px for value in point_px]
+            points_px = [source.view.restore_px(x, y, shape) for x, y in found.points_px.tolist()]
+            found = face.FaceSample(np.array(points_px), found.left, found.right)
+        values = found.cells()
         if with_gaze:
             values += source.gaze(shot, face.EYE_SIZE, {"left": found.left, "right": found.right})
         return _numbers(values)

@@ -11,7 +11,7 @@ import pytest
 from calibration.pairs import MIN_CONFIDENCE
 from edge.files.images import read_grey
 from edge.models.manifest import EYE_MODELS, FACE_MODELS
-from edge.tracking.face import COLUMNS, NO_FACE, eye_centres
+from edge.tracking.face import COLUMNS, NO_FACE, eye_centres, face_sample
 from edge.tracking.face_detector import YUNET, FaceDetector
 from edge.tracking.face_labels import read_face_labels
 from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, e_max, score_faces
@@ -105,6 +105,46 @@ def test_a_face_is_followed_lost_and_found_again(yunet, sitter, monkeypatch):
     assert error_at(0) < 0.04
 
 
+def test_a_cut_never_leaves_the_tracker_on_another_part_of_the_face(real_data, yunet):
+    tracker, rng = open_face_tracker(detector=yunet), np.random.default_rng(0)
+    for path, _, truth_px in read_face_labels(real_data / "faces/bioid")[::4]:
+        shift = rng.integers(-30, 30, 2)
+        face = tracker.track(np.roll(read_grey(path), shift, axis=(1, 0)))
+        assert e_max(face.points_px, truth_px + shift) < 0.25
+
+
+@pytest.mark.parametrize("angle_deg", [-30, 30])
+def test_a_tilted_face_is_found(real_data, yunet, angle_deg):
+    tracker, errors = open_face_tracker(detector=yunet, stills=True), []
+    for path, _, truth_px in read_face_labels(real_data / "faces/london")[:10]:
+        turn = cv2.getRotationMatrix2D((337, 337), angle_deg, 1)
+        face = tracker.track(cv2.warpAffine(read_grey(path), turn, (675, 675)))
+        errors.append(e_max(face.points_px, cv2.transform(truth_px[None], turn)[0]))
+    assert max(errors) < 0.05
+
+
+def test_a_hidden_eye_has_no_points_and_the_other_gives_no_gaze(yunet, sitter):
+    tracker, pixels = open_face_tracker(detector=yunet), read_grey(sitter.path)
+    cv2.circle(pixels, sitter.points_px[0].astype(int).tolist(), 45, 60, -1)
+    face = tracker.track(pixels)
+    assert [cell is None for cell in face.cells()[::2]] == [True, False, True, True, False, False]
+    assert face.left.x is face.right.x is None
+
+
+@pytest.mark.parametrize(("right", "pupils"), [(0, 2), (-60, 1), (100, 1), (300, 0)])
+def test_an_eye_outside_the_frame_is_hidden(right, pupils):
+    points_px = np.array([(x + right, 50.0) for x in (50, 150, 30, 70, 130, 170)])
+    face = face_sample((100, 200), points_px, [EyeState.OPEN] * 2, [1, 1])
+    assert sum(cell is not None for cell in face.cells()) == 6 * pupils
+    assert (face.left.x is not None) == (face.right.x is not None) == (pupils == 2)
+
+
+def test_one_subject_is_scored(gazed, real_data):
+    arguments = ["evaluate", real_data / "faces/london", "--crops", "labels", "--json", "--subject"]
+    assert json.loads(gazed(*arguments, "002").stdout)["sets"]["london"]["images"] == 1
+    assert "no subject 2" in gazed(*arguments, "2", fails=True).stderr
+
+
 @pytest.mark.parametrize("zoom", [0.4, 4])
 @pytest.mark.parametrize("colours", [cv2.COLOR_GRAY2BGR, cv2.COLOR_GRAY2BGRA])
 def test_any_size_and_colour(yunet, sitter, zoom, colours):
@@ -143,6 +183,8 @@ def test_a_webcam_is_calibrated_and_closed_eyes_give_no_gaze(gazed, yunet, sitte
     misses_px = gaze_px - np.repeat(grid, 12, axis=0) * (800, 400) - (960, 540)
     assert np.linalg.norm(misses_px, axis=1).mean() < 145  # 4° at the middle of this screen
     assert closed["gaze_x"] == dark["gaze_x"] == dark["lp_x"] == ""
+    faceless = ["track", folder, "--calibration", calibration, "--out", tmp_path / "eye.csv"]
+    assert "add --face" in gazed(*faceless, fails=True).stderr
     tracker = open_face_tracker(detector=yunet)
     assert tracker.track(frames[-2]).left.state is EyeState.CLOSED
 
