@@ -9,7 +9,7 @@ from typing import Any
 
 from calibration.fit import ASSUMED_FOV_DEG
 from calibration.lens import Lens
-from calibration.model import Calibration, View
+from calibration.model import Calibration, Eye, View
 from calibration.stored import Size, Stored
 from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
@@ -18,6 +18,7 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.slippage import Slippage
 from edge.calibrating.wearers import Wearers, wearer_name
 from edge.cameras.frame import Frame
+from edge.cameras.view import View as CameraView
 from edge.daemon.services import Notice, Procedure, Service
 from firmware_bridge.sample import CameraName, GazeSample
 
@@ -31,7 +32,7 @@ class LiveCalibrator(Service):
     """Thread-safe. `apply` and `announce` are called under its lock, and must not wait.
 
     `views` gives the cameras whose size is known, and `lens` is the scene camera's own, if any.
-    `worn` says that the eye cameras are real.
+    `cuts` are the eyes' parts of their frames, and `worn` says that their cameras are real.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class LiveCalibrator(Service):
         announce: Callable[[Notice], None],
         lens: Lens | None = None,
         calibration: Calibration | None = None,
+        cuts: Mapping[Eye, CameraView] | None = None,
         worn: bool = False,
     ) -> None:
         self._settings, self._worn = settings, worn
@@ -54,7 +56,7 @@ class LiveCalibrator(Service):
         self._wearers = Wearers(settings.folder)
         self._wearer = self._next_wearer = self._wearers.current(settings)
         self._calibration = calibration  # with any slip that has been compensated
-        self._slippage = Slippage()
+        self._slippage = Slippage(cuts)
         self._followed_views: Mapping[CameraName, View] | None = None
         self._gathering: Gathering | None = None
         self._fitting: threading.Thread | None = None

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from calibration.model import Calibration, Eye
 from calibration.pairs import MIN_CONFIDENCE
 from edge.calibrating.anchor import Anchor, Match, Sketch
 from edge.cameras.frame import Frame
+from edge.cameras.view import View
 from firmware_bridge.sample import EyeSample, GazeSample
 
 FRAME_EVERY_S = 0.2
@@ -86,9 +88,13 @@ class EyeWatch:
 
 
 class Slippage:
-    """Measures how far each eye has moved since `follow`. Its sketches stay in memory."""
+    """Measures how far each eye has moved since `follow`. Its sketches stay in memory.
 
-    def __init__(self) -> None:
+    It looks only at an eye's cut of the frame: the rest may be housing, or the other eye.
+    """
+
+    def __init__(self, cuts: Mapping[Eye, View] | None = None) -> None:
+        self._cuts = cuts or {}
         self._calibration: Calibration | None = None
         self._watches: dict[Eye, EyeWatch] = {}
         self._frames: dict[Eye, Frame] = {}
@@ -150,7 +156,10 @@ class Slippage:
         return {"state": state, "shift_deg": shift_deg, "message": message}
 
     def _add(self, eye: Eye, pixels: np.ndarray, pupil: EyeSample | None) -> bool:
-        if not pupil or pupil.x is None or pupil.y is None or pupil.confidence < MIN_CONFIDENCE:
+        if not pupil:
+            return False
+        pixels, pupil = self._cuts.get(eye, View()).cut_out(pixels, pupil)
+        if pupil.x is None or pupil.y is None or pupil.confidence < MIN_CONFIDENCE:
             return False
         if eye not in self._watches or self._watches[eye].size != pixels.shape:
             self._watches[eye] = EyeWatch(pixels.shape)

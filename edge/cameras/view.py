@@ -43,6 +43,13 @@ class View:
             pixels = cv2.flip(pixels, 1 if flip == "horizontal" else 0)
         return np.ascontiguousarray(pixels)
 
+    def cut_out(self, pixels: np.ndarray, eye: EyeSample) -> tuple[np.ndarray, EyeSample]:
+        """The view's part of a delivered frame, not turned, and the frame's pupil within it."""
+        left, top, width, height = self._region(pixels.shape)
+        if eye.x is not None and eye.y is not None:
+            eye = replace(eye, x=eye.x - left, y=eye.y - top)
+        return pixels[top : top + height, left : left + width], eye
+
     def restore(self, eye: EyeSample, delivered_shape: tuple[int, ...]) -> EyeSample:
         """Moves a pupil found in the view to the frame as the camera delivered it."""
         if self.whole or eye.x is None or eye.y is None:

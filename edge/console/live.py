@@ -3,6 +3,7 @@
 import base64
 import time
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import cv2
 import numpy as np
 
 from edge.cameras.frame import Frame
+from edge.cameras.view import View
 from edge.console.advice import Look, advise, look_at
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
@@ -29,9 +31,13 @@ class _Shot:
 
 
 class LiveView:
-    """`add_*` only swap references, so a slow browser never holds up the daemon."""
+    """`add_*` only swap references, so a slow browser never holds up the daemon.
 
-    def __init__(self) -> None:
+    The cameras in `cuts` get advice, on that part of their frames.
+    """
+
+    def __init__(self, cuts: Mapping[Any, View]) -> None:
+        self._cuts = cuts
         self._unmatched: dict[CameraName, Frame] = {}
         self._shots: dict[CameraName, _Shot] = {}
         self._samples: deque[GazeSample] = deque(maxlen=SAMPLES)
@@ -84,13 +90,19 @@ class LiveView:
 
     def _describe(self, camera: CameraName, shot: _Shot) -> dict[str, Any]:
         pixels = shot.frame.pixels
-        described = {"size": pixels.shape[1::-1], "jpeg": _jpeg(pixels, PICTURE_PX[camera])}
+        described: dict[str, Any] = {
+            "size": pixels.shape[1::-1],
+            "jpeg": _jpeg(pixels, PICTURE_PX[camera]),
+        }
         if shot.eye is None:
             return described
+        described["eye"] = asdict(shot.eye)
+        if camera not in self._cuts:
+            return described | {"advice": []}
         grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
         looks = self._looks.setdefault(camera, deque(maxlen=LOOKS))
-        looks.append(look_at(grey, shot.eye))
-        return {**described, "eye": asdict(shot.eye), "advice": [*map(asdict, advise(looks))]}
+        looks.append(look_at(*self._cuts[camera].cut_out(grey, shot.eye)))
+        return described | {"advice": [*map(asdict, advise(looks))]}
 
 
 def _jpeg(pixels: np.ndarray, longest_px: int) -> str:

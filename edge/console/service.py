@@ -1,5 +1,6 @@
 """The console: a live view of the daemon, and its controls over HTTP."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -7,11 +8,12 @@ from aiohttp import web
 
 from edge.calibrating.markers import marker_svg
 from edge.cameras.frame import Frame
+from edge.cameras.view import View
 from edge.console.live import LiveView
 from edge.console.server import Arguments, PageServer, command, query
 from edge.console.settings import ConsoleSettings
 from edge.daemon.services import Control, Procedure, Service
-from firmware_bridge.sample import CameraName, GazeSample
+from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 
 class _Start(Arguments):
@@ -29,8 +31,10 @@ class _Recording(Arguments):
 
 
 class Console(Service):
-    def __init__(self, settings: ConsoleSettings, control: Control) -> None:
-        self._live = LiveView()
+    def __init__(
+        self, settings: ConsoleSettings, control: Control, cuts: Mapping[Eye, View]
+    ) -> None:
+        self._live = LiveView(cuts)
         routes = [
             query("status", control.status),
             query("live", self._live.view),

@@ -14,6 +14,7 @@ from pydantic import validate_call
 from calibration.model import Calibration
 from edge import __version__
 from edge.calibrating.live import LiveCalibrator
+from edge.cameras.view import View
 from edge.daemon.briefing import Briefing
 from edge.daemon.folders import state_folder
 from edge.daemon.link import Link
@@ -38,9 +39,12 @@ class DaemonControl:
         self.outputs: dict[str, Any] = {"console": None, "pupil_api": None, "lsl": False}
         self._briefing, self._link, self._wake = briefing, link, wake
         self._fitting = threading.Lock()
-        self._calibration = self._in_force = briefing.calibration
+        self._calibration = briefing.calibration
+        self._in_force: Calibration | None = None
+        self.scene_tried = settings.cameras.scene is None
         self._problem: str | None = None
         self._monitor = Monitor()
+        self.cuts = {eye: View.of(camera) for eye, camera in settings.cameras.eyes.items()}
         slips = settings.calibration.slippage and not settings.face  # a webcam is not worn
         self._calibrator = LiveCalibrator(
             settings.calibration.model_copy(update={"wearer": briefing.wearer, "slippage": slips}),
@@ -49,6 +53,7 @@ class DaemonControl:
             announce=self.announce,
             lens=own_lens(settings.cameras.scene),
             calibration=briefing.calibration,
+            cuts=self.cuts,
             worn=all(camera.is_live for camera in settings.cameras.eyes.values()),
         )
         about = {
@@ -59,6 +64,7 @@ class DaemonControl:
         folder = settings.recording.folder or state_folder() / "recordings"
         self._recorder = Recorder(folder, self.announce, self.calibration, about)
         self.services: list[Service] = [self._monitor, self._calibrator, self._recorder]
+        self._refit()
         self.take_report(briefing.report)
 
     def status(self) -> dict[str, Any]:
@@ -85,6 +91,8 @@ class DaemonControl:
         }
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
+        if self._briefing.settings.face:
+            raise ValueError("a webcam has no scene to see the marker; use gazed calibrate --face")
         self._calibrator.start(procedure, wearer, points)
 
     def finish(self) -> None:
@@ -130,9 +138,17 @@ class DaemonControl:
     def take_report(self, report: dict[str, Any]) -> None:
         """The fast process's figures, which come a few times a second."""
         self._report = report
-        self.resize({eye: tuple(size) for eye, size in report["sizes"].items()})
+        self._resize({eye: tuple(size) for eye, size in report["sizes"].items()})
 
-    def resize(self, sizes: Sizes) -> None:
+    def take_scene(self, status: dict[str, Any], size: tuple[int, int] | None) -> None:
+        self.scene_status = status | {"size": size}
+        if size:
+            self._resize({"scene": size})
+        if not self.scene_tried and (size or status["lost"]):
+            self.scene_tried = True
+            self._refit()
+
+    def _resize(self, sizes: Sizes) -> None:
         if any(self.sizes.get(camera) != size for camera, size in sizes.items()):
             self.sizes.update(sizes)
             self._refit()
@@ -149,7 +165,8 @@ class DaemonControl:
 
     def _refit(self) -> None:
         with self._fitting:
-            calibration, problem = self._calibration, None
+            # As in the fast process, none applies before the scene has had its chance to object.
+            calibration, problem = self._calibration if self.scene_tried else None, None
             try:
                 settings, sizes = self._briefing.settings, self.sizes.copy()
                 self._in_force = calibration and fitted(calibration, settings, sizes)

@@ -120,7 +120,8 @@ class SideLoop:
         if settings.console:
             from edge.console.service import Console
 
-            url = control.outputs["console"] = self._add(Console(settings.console, control)).url
+            console = Console(settings.console, control, {} if settings.face else control.cuts)
+            url = control.outputs["console"] = self._add(console).url
             # A token from the settings is good for every later run, and a journal is kept.
             secret = settings.console.token and "JOURNAL_STREAM" in os.environ
             log.info("Console: %s", url.partition("#")[0] if secret else url)
@@ -128,9 +129,7 @@ class SideLoop:
     def _read_scene(self) -> None:
         if scene := self._scene:
             frames = scene.frames()
-            self.control.scene_status = scene.feed.status() | {"size": scene.size}
-            if scene.size:
-                self.control.resize({"scene": scene.size})
+            self.control.take_scene(scene.feed.status(), scene.size)
             for frame in frames:
                 self._on_frame("scene", frame)
 
@@ -149,13 +148,9 @@ class SideLoop:
             case ("report", report):
                 self.control.take_report(report)
                 # Sooner, the status would be partial and a calibration refused for want of a scene.
-                if self._unserved and self._scene_is_known():
+                if self._unserved and self.control.scene_tried:
                     control_socket.serve(self._unserved, self.control.call)
                     self._unserved = None
-
-    def _scene_is_known(self) -> bool:
-        scene = self.control.scene_status
-        return bool(scene["size"] or scene["lost"]) if scene else not self._settings.cameras.scene
 
     def _on_frame(self, camera: CameraName, frame: Frame) -> None:
         for service in self._services:

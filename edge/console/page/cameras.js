@@ -37,7 +37,7 @@ async function showCamera(card, camera, gaze) {
   const context = drawPicture(canvas, await decode("jpeg", camera.jpeg), camera.size);
   if (camera.eye) {
     showPill(pill, camera.eye.state, camera.eye.state);
-    // A webcam's features are not pixels, and the advice is about infrared close-ups.
+    // A webcam's features are not pixels.
     if (webcam) return;
     if (camera.eye.x !== null) drawPupil(context, camera.eye, getComputedStyle(pill).color);
     card.querySelector(".advice").replaceChildren(...camera.advice.map(adviceItem));

@@ -4,11 +4,15 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.daemon_rig import true_calibration
 from edge.calibrating.anchor import Sketch
-from edge.calibrating.slippage import EyeWatch
+from edge.calibrating.slippage import EyeWatch, Slippage
 from edge.cameras.footage import open_footage
+from edge.cameras.frame import Frame
+from edge.cameras.view import View
 from edge.simulator.headset import VirtualHeadset
 from edge.tracking.eye_tracker import EyeTracker
+from firmware_bridge.sample import EYES, EyeSample, EyeState, GazeSample
 
 RADIUS_PX = 62
 
@@ -50,6 +54,26 @@ def test_a_slip_is_followed_there_and_back(watch):
     assert watch.shift_px == pytest.approx((6, 0), abs=0.7)
     largest_slip_deg(watch, drawn("wearer=0", 12, 5))
     assert watch.shift_deg == 0
+
+
+def test_two_eyes_in_one_frame_slip_each_its_own_way(sweep):
+    slippage = Slippage({"right": View(half="left"), "left": View(half="right", rotation=180)})
+    slippage.follow(calibration := true_calibration(192))
+    shifted = None
+    for number, (pixels, (x, y)) in enumerate(sweep + drawn("slip_mm=1,slip_s=0,slip_deg=0", 7, 5)):
+        capture_ns = number * 250_000_000
+        both = Frame(np.hstack([pixels, pixels[::-1, ::-1]]), capture_ns, capture_ns, number)
+        right, left = (
+            EyeSample(EyeState.OPEN, *at, confidence=1) for at in ((x, y), (383 - x, 191 - y))
+        )
+        slippage.add_sample(GazeSample(number, capture_ns))
+        for eye in EYES:
+            slippage.add_frame(eye, both)
+        sample = GazeSample(number, capture_ns, left=left, right=right)
+        shifted = slippage.add_sample(sample) or shifted
+    for eye, shift_px in (("right", (6, 0)), ("left", (-6, 0))):
+        moved_px = np.subtract(shifted.eyes[eye].centre_px, calibration.eyes[eye].centre_px)
+        assert moved_px == pytest.approx(shift_px, abs=0.7)
 
 
 def test_it_says_so_when_the_skin_cannot_be_matched(watch, sweep):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edge.cameras.frame import Frame
+from edge.cameras.view import View
 from edge.console import live
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample
 
@@ -28,7 +29,7 @@ def decoded(camera):
 
 
 def test_frames_are_wanted_only_while_a_page_asks(clock):
-    view = live.LiveView()
+    view = live.LiveView({"left": View()})
     assert not view.watched
     view.view()
     assert view.watched
@@ -37,7 +38,7 @@ def test_frames_are_wanted_only_while_a_page_asks(clock):
 
 
 def test_an_outline_goes_with_its_own_frame(clock):
-    view = live.LiveView()
+    view = live.LiveView({"left": View()})
     view.add_frame("left", frame(10))
     view.add_sample(GazeSample(0, 10, left=EYE))
     view.add_frame("left", frame(200))
@@ -46,7 +47,7 @@ def test_an_outline_goes_with_its_own_frame(clock):
 
 
 def test_old_pictures_and_old_gaze_are_not_shown(clock):
-    view = live.LiveView()
+    view = live.LiveView({"left": View()})
     view.add_frame("scene", frame(10, (1080, 1920, 3)))
     view.add_sample(GazeSample(0, 10, gaze_x=5, gaze_y=6))
     view.add_sample(GazeSample(1, 90, gaze_x=7, gaze_y=8))  # later than the scene's picture
@@ -55,3 +56,15 @@ def test_old_pictures_and_old_gaze_are_not_shown(clock):
     assert view.view()["gaze"]["x"] == 5
     clock.now_s += 1.5
     assert view.view() == {"gaze": None, "cameras": {}}
+
+
+def test_advice_is_about_the_eyes_own_half(clock):
+    view = live.LiveView({"left": View(half="right"), "right": View()})
+    for camera in ("left", "right"):
+        view.add_frame(camera, frame(10))
+    at_the_seam = EyeSample(EyeState.OPEN, 31, 20, 12, 10, 0, 1)
+    view.add_sample(GazeSample(0, 10, left=at_the_seam, right=at_the_seam))
+    cameras = view.view()["cameras"]
+    assert "left edge" in cameras["left"]["advice"][0]["text"]
+    assert cameras["right"]["advice"][0]["good"]
+    assert cameras["left"]["eye"]["x"] == 31

@@ -110,6 +110,27 @@ def test_an_annotation_just_before_the_stop_is_recorded(start, play):
     assert [len([*open_recording(Path(it)).annotations()]) for it in folders] == [1] * 12
 
 
+def test_a_calibration_that_a_late_scene_rules_out_is_not_recorded(
+    start, play, calibration_file, tmp_path
+):
+    player = play("right", "scene")
+    scenes, player.frames["scene"] = player.frames["scene"], []
+    settings = f'[cameras.scene]\nsource = "{player.cameras["scene"].url}"\nrotation = 90'
+    settings += f'\n[cameras.right]\nsource = "{player.cameras["right"].url}"'
+    (tmp_path / "gazed.toml").write_text(settings)
+    options = "--config", tmp_path / "gazed.toml", "--calibration", calibration_file
+    daemon = start(*options, "--record", tmp_path / "recordings")
+    daemon.stream.until(lambda sample: sample.sequence > 3)
+    player.frames["scene"] = scenes
+    wait_for(lambda: daemon.ask("status")["calibration"]["problem"])
+    daemon.process.terminate()
+    daemon.process.wait()
+    recording = open_recording(tmp_path / "recordings")
+    # On a busy machine the scene may count as lost first, and then the calibration does apply.
+    used = any(sample.valid for sample in recording.samples())
+    assert (recording.calibration_at(0) is not None) == used
+
+
 def test_a_lasting_token_stays_out_of_the_journal(start, play, tmp_path):
     (config := tmp_path / "a.toml").write_text(
         '[console]\nport = 0\ntoken = "sixteen-letters-long"'
