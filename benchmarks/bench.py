@@ -22,7 +22,7 @@ from benchmarks.peers import open_peers, time_beside
 from benchmarks.pipeline import TOTAL, Pipeline
 from benchmarks.table import format_table
 from edge.cameras import open_camera
-from edge.cameras.footage import open_footage
+from edge.cameras.footage import eyes_of, open_footage, recording_at
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.inference.backends import choose_backend, list_backends
@@ -86,7 +86,10 @@ def bench(
     detectors = open_peers() if peers else {}
     models = models or (FACE_MODELS if face else None)
     chosen = choose_backend(backend or "auto", models)
-    frames = [_gather(source, eye) for source, eye in zip(sources, EYES, strict=False)] or _drawn()
+    paths = [*map(Path, sources)]
+    for recording in () if face else filter(None, map(recording_at, paths)):
+        recording.check_not_a_webcam()
+    frames = [*map(_gather, sources, eyes_of(paths))] or _drawn()
     footage = [[jpeg_of(pixels) for pixels in each] for each in frames]
 
     results: dict[str, Any] = {

@@ -14,8 +14,16 @@ from calibration.model import Eye, View
 from calibration.pairs import Pairs
 from calibration.stored import Size
 from edge.calibrating.files import read_targets
-from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
+from edge.cameras.footage import (
+    Shot,
+    eyes_of,
+    open_footage,
+    read_ahead,
+    recorded_view,
+    recording_at,
+)
 from edge.cameras.view import View as CameraView
+from edge.tracking.face import EYE_SIZE, FaceSample, as_delivered
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import EYES, EyeSample, EyeState
@@ -28,25 +36,27 @@ Tracked = tuple[dict[Eye, Pairs], dict[Any, View]]
 
 
 def track_eyes(sources: Sequence[Path], targets: Path, models: Path | None) -> Tracked:
-    """The sources are the right eye's, then the left's."""
     pairs, views = {}, {}
-    for eye, source in zip(EYES, sources, strict=False):
+    for eye, source in zip(eyes_of(sources), sources, strict=True):
         if recording := recording_at(source):
             recording.check_not_a_webcam()
         with closing(open_tracker(models)) as tracker:
             track = partial(_track_in_view, tracker, recorded_view(recording, eye))
-            found, size = _track(source, targets, track, {eye: lambda sample: sample})
+            found, size = _track(source, eye, targets, track, {eye: lambda sample: sample})
         pairs[eye], views[eye] = found[eye], View(size=size)
     return pairs, views
 
 
 def track_face(source: Path, targets: Path, models: Path | None, detector: Path | None) -> Tracked:
-    from edge.tracking.face import EYE_SIZE
+    (camera,) = eyes_of([source])
+    view = recorded_view(recording_at(source), camera)
 
-    view = recorded_view(recording_at(source), EYES[0])
+    def track(pixels: np.ndarray) -> FaceSample:
+        return as_delivered(tracker.track(view.apply(pixels)), view, pixels.shape)
+
     pickers: dict[Eye, Callable[[Any], EyeSample]] = {eye: attrgetter(eye) for eye in EYES}
     with closing(open_face_tracker(models, detector=detector)) as tracker:
-        pairs, _ = _track(source, targets, lambda it: tracker.track(view.apply(it)), pickers)
+        pairs, _ = _track(source, camera, targets, track, pickers)
     return pairs, dict.fromkeys(EYES, View(size=EYE_SIZE))
 
 
@@ -56,13 +66,14 @@ def _track_in_view(tracker: Tracker, view: CameraView, pixels: np.ndarray) -> Ey
 
 def _track(
     source: Path,
+    camera: Eye,
     targets: Path,
     track: Callable[[np.ndarray], Any],
     pickers: dict[Eye, Callable[[Any], EyeSample]],
 ) -> tuple[dict[Eye, Pairs], Size]:
     rows: dict[Eye, list[tuple[Any, ...]]] = {eye: [] for eye in pickers}
     size = None
-    for shot, target_px in _wanted_shots(source, next(iter(pickers)), targets):
+    for shot, target_px in _wanted_shots(source, camera, targets):
         result = None
         if shot.pixels is not None:
             result, size = track(shot.pixels), (shot.pixels.shape[1], shot.pixels.shape[0])

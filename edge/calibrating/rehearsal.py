@@ -18,7 +18,7 @@ from edge.daemon.services import Notice, Procedure
 from edge.simulator.eyeball import EYE_SIZE_PX
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
-from edge.tracking.eye_tracker import EyeTracker
+from edge.tracking.trackers import open_tracker
 from firmware_bridge.sample import EYES, CameraName, EyeSample, GazeSample
 
 
@@ -40,7 +40,7 @@ class Rehearsal:
         self.time_s = 0.0
         self._mapper: GazeMapper | None = None
         self._stopped = threading.Event()
-        self._trackers = {} if see else {eye: EyeTracker() for eye in EYES}
+        self._trackers = {} if see else {eye: open_tracker() for eye in EYES}
         self.calibrator = LiveCalibrator(
             settings, views=lambda: self.views, apply=self._use, announce=self._hear, lens=self.lens
         )

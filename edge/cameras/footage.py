@@ -1,5 +1,6 @@
 """Opens a video, an image, a folder of images or a recording."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -8,12 +9,20 @@ from edge.cameras.shots import Footage, Shot, read_ahead
 from edge.cameras.video import read_video
 from edge.cameras.view import View
 from edge.files.images import SUFFIXES, list_images, read_image
-from firmware_bridge.sample import CameraName
+from firmware_bridge.sample import EYES, CameraName, Eye
 
 if TYPE_CHECKING:
     from edge.recording.contents import Recording
 
-__all__ = ["Footage", "Shot", "open_footage", "read_ahead", "recorded_view", "recording_at"]
+__all__ = [
+    "Footage",
+    "Shot",
+    "eyes_of",
+    "open_footage",
+    "read_ahead",
+    "recorded_view",
+    "recording_at",
+]
 
 
 def open_footage(path: Path, colour: bool = False, name: CameraName | None = None) -> Footage:
@@ -41,6 +50,13 @@ def recording_at(path: Path) -> "Recording | None":
     from edge.recording.reader import is_recording, open_recording  # these import this package
 
     return open_recording(path) if is_recording(path) else None
+
+
+def eyes_of(sources: Sequence[Path]) -> tuple[Eye, ...]:
+    """The right, then the left; but a lone recording of the left eye stays the left."""
+    if len(sources) == 1 and (recording := recording_at(sources[0])):
+        return ("left",) if recording.first_eye == "left" else ("right",)
+    return EYES[: len(sources)]
 
 
 def recorded_view(

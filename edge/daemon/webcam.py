@@ -3,7 +3,7 @@
 from edge.cameras.frame import Frame
 from edge.daemon.eyes import Eyes
 from edge.daemon.pairing import Sighting
-from edge.tracking.face import EYE_SIZE
+from edge.tracking.face import EYE_SIZE, as_delivered
 from firmware_bridge.sample import CameraName, Eye
 
 
@@ -14,7 +14,8 @@ class Webcam(Eyes):
         if not frames:
             return []
         [(camera, frame)] = frames
-        face = self._trackers[camera].track(self._views[camera].apply(frame.pixels))
+        view, pixels = self._views[camera], frame.pixels
+        face = as_delivered(self._trackers[camera].track(view.apply(pixels)), view, pixels.shape)
         times_ns = frame.capture_ns, frame.arrival_ns, self.feeds[camera].period_ns
         return [Sighting("right", face.right, *times_ns), Sighting("left", face.left, *times_ns)]
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edge.cameras.view import View
 from firmware_bridge.sample import EyeSample, EyeState
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 POINTS = ("lp", "rp", "lo", "li", "ri", "ro")
 COLUMNS = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 BY_EYE = np.array([[0, 2, 3], [1, 4, 5]])  # each eye's pupil, left corner and right corner
+MIRRORED = np.array([1, 0, 5, 4, 3, 2])
 
 # A virtual eye camera, fixed to the head. No real one has this shape, so the calibration of a
 # headset is never taken for that of a webcam.
@@ -41,6 +43,20 @@ class FaceSample:
 
 
 NO_FACE = FaceSample()
+
+
+def as_delivered(face: FaceSample, view: View, frame_shape: tuple[int, ...]) -> FaceSample:
+    """Moves a face found in the view to the camera's own frame, as `View.restore` does an eye."""
+    if view.whole or face.points_px is None:
+        return face
+    points_px = np.array([view.restore_px(x, y, frame_shape) for x, y in face.points_px.tolist()])
+    if not view.flip:
+        return FaceSample(points_px, face.left, face.right)
+    left, right = (
+        eye if eye.x is None else replace(eye, x=EYE_SIZE[0] - eye.x)
+        for eye in (face.right, face.left)
+    )
+    return FaceSample(points_px[MIRRORED], left, right)
 
 
 def check_calibrated_with(calibration: "Calibration", webcam: bool) -> None:

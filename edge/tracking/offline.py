@@ -3,11 +3,9 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
 from edge.cameras.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
@@ -92,7 +90,11 @@ class _Source:
             from calibration import mapper, model
 
             face.check_calibrated_with(calibration, webcam=size == face.EYE_SIZE)
-            resized = calibration.adapted_to(dict.fromkeys(eyes, model.View(size=size)))
+            sizes: dict[str, tuple[int, int] | None] = dict.fromkeys(eyes, size)
+            if self.given and self.recording and "scene" in self.recording.cameras:
+                sizes["scene"] = self.recording.scene_size
+            views = {name: model.View(size=each) for name, each in sizes.items() if each}
+            resized = calibration.adapted_to(views)
             self._mapping = calibration, size, mapper.GazeMapper(resized)
         gaze = self._mapping[2].map(eyes.get("left"), eyes.get("right"))
         return gaze[:2] if gaze else (None, None)
@@ -120,12 +122,10 @@ def eye_rows(job: Job) -> Rows:
 def face_rows(job: Job, detector: Path | None) -> Rows:
     """The gaze columns are there only with a calibration."""
     source = _Source(job)
-    with_gaze = source.calibration_at(inf) is not None
+    with_gaze = source.calibration_at(0) is not None
 
     def cells(found: face.FaceSample, shape: tuple[int, ...], shot: Shot) -> list[str]:
-        if found.points_px is not None:
-            points_px = [source.view.restore_px(x, y, shape) for x, y in found.points_px.tolist()]
-            found = face.FaceSample(np.array(points_px), found.left, found.right)
+        found = face.as_delivered(found, source.view, shape)
         values = found.cells()
         if with_gaze:
             values += source.gaze(shot, face.EYE_SIZE, {"left": found.left, "right": found.right})

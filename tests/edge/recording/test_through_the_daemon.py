@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.daemon_rig import true_calibration
+from calibration.lens import Lens
+from calibration.model import View
+from edge.calibrating.files import save_calibration
 from edge.recording.reader import is_recording, open_recording
 from firmware_bridge import GazeReader
 from tests.edge.daemon.conftest import wait_for
@@ -107,6 +111,28 @@ def test_a_run_whose_recording_broke_off_fails(gazed, tmp_path, monkeypatch):
     with_a_disk_that(tmp_path, monkeypatch, "raise OSError(28, 'No space left')")
     result = gazed("run", "--eye", "sim:", "--record", tmp_path, "--seconds", 2, fails=True)
     assert "is incomplete: No space left" in result.stderr
+
+
+def test_a_recording_of_the_left_eye_alone_is_timed_and_tracked_at_its_scenes_size(gazed, tmp_path):
+    settings = '[cameras.left]\nsource = "sim:"\n[cameras.scene]\nsource = "sim:"'
+    (tmp_path / "gazed.toml").write_text(settings)
+    folder = tmp_path / "recordings"
+    with running_daemon("--config", tmp_path / "gazed.toml", "--record", folder) as daemon:
+        wait_for(lambda: daemon.ask("status")["samples"] > 30)
+    gazed("bench", "--eye", folder, "--seconds", 0.05, "--backend", "onnxruntime")
+
+    calibration, tracks = true_calibration(192), []
+    for scale in (1, 2):
+        size = tuple(scale * side for side in open_recording(folder).scene_size)
+        views = {"scene": View(size=size)}
+        lens = Lens.from_fov(size, 70)
+        save_calibration(
+            tmp_path / "c.json", calibration.model_copy(update={"lens": lens, "views": views})
+        )
+        gazed("track", folder, "--calibration", tmp_path / "c.json", "--out", tmp_path / "out.csv")
+        rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+        tracks.append([float(row["gaze_x"]) for row in rows if row["gaze_x"]])
+    assert tracks[0] and tracks[0] == pytest.approx(tracks[1], abs=0.5)
 
 
 def test_a_recording_is_a_source(gazed, tmp_path, reader):
