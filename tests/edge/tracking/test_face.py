@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.tracking.face import COLUMNS, EYE_SIZE, NO_FACE, face_sample
+from edge.cameras.view import View
+from edge.tracking.face import COLUMNS, EYE_SIZE, NO_FACE, as_delivered, face_sample
 from edge.tracking.face_labels import is_face_dataset, read_face_labels
 from edge.tracking.face_scores import accuracy_percent, e_max
 from edge.tracking.face_views import Cut
@@ -16,7 +17,7 @@ BOTH_OPEN = [EyeState.OPEN] * 2
 @given(st.floats(-1, 1), st.floats(0.3, 5), st.floats(-500, 500))
 def test_pupils_are_relative_to_the_head(angle, zoom, shift):
     turn = zoom * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    face = face_sample(FACE_PX @ turn + shift, BOTH_OPEN, [0.9, 0.7])
+    face = face_sample((5000, 5000), FACE_PX @ turn + 2000 + shift, BOTH_OPEN, [0.9, 0.7])
     middle = np.array(EYE_SIZE) / 2
     # The person's right eye is on the left of the image.
     assert (face.right.x, face.right.y) == pytest.approx(middle + np.array([20, -8]))
@@ -24,12 +25,36 @@ def test_pupils_are_relative_to_the_head(angle, zoom, shift):
     assert (face.right.confidence, face.left.confidence) == (0.9, 0.7)
 
 
-def test_closed_hidden_and_missing_eyes_have_no_pupil():
-    face = face_sample(FACE_PX, [EyeState.CLOSED, None], [1, 1])
-    assert face.right.state is EyeState.CLOSED
-    assert face.right.x is face.left.x is NO_FACE.left.x is NO_FACE.right.x is None
+def test_a_shut_eye_keeps_its_points_and_the_other_carries_on():
+    face = face_sample((200, 300), FACE_PX, [EyeState.OPEN, EyeState.CLOSED], [1, 1])
+    assert face.left.state is EyeState.CLOSED and face.right.x is not None
+    assert face.left.x is NO_FACE.left.x is NO_FACE.right.x is None
     assert dict(zip(COLUMNS, face.cells(), strict=True))["ri_x"] == 180
     assert NO_FACE.cells() == [None] * 12
+
+
+@pytest.mark.parametrize(("right", "pupils"), [(0, 2), (-60, 1), (100, 1), (300, 0)])
+def test_an_eye_outside_the_frame_is_hidden(right, pupils):
+    points_px = np.array([(x + right, 50.0) for x in (50, 150, 30, 70, 130, 170)])
+    face = face_sample((100, 200), points_px, [EyeState.OPEN] * 2, [1, 1])
+    assert sum(cell is not None for cell in face.cells()) == 6 * pupils
+    assert (face.left.x is not None) == (face.right.x is not None) == (pupils == 2)
+
+
+@pytest.mark.parametrize(
+    "view", [View(flip="horizontal"), View(crop=(20, 10, 160, 80), rotation=180, flip="vertical")]
+)
+def test_a_mirrored_view_changes_neither_points_nor_gaze(view):
+    states, shape = [EyeState.OPEN, EyeState.MEDIUM], (100, 200)
+    points_px = np.array([(55, 48), (157, 53), (30, 50), (70, 51), (130, 54), (170, 55.0)])
+    left, top, width, _ = view.crop or (0, 0, 200, 100)
+    seen_px = ((points_px - (left, top)) * (-1, 1) + (width - 1, 0))[[1, 0, 5, 4, 3, 2]]
+    face = as_delivered(face_sample(shape, seen_px, states[::-1], [1, 1]), view, shape)
+    plain = face_sample(shape, points_px, states, [1, 1])
+    assert face.points_px == pytest.approx(points_px)
+    for eye, expected in ((face.left, plain.left), (face.right, plain.right)):
+        assert eye.state is expected.state
+        assert (eye.x, eye.y) == pytest.approx((expected.x, expected.y))
 
 
 @pytest.mark.parametrize("apart_px", [50, 90, 170, 260])

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from calibration.pairs import MIN_CONFIDENCE
-from edge.cameras.view import View
 from edge.files.images import read_grey
 from edge.models.manifest import EYE_MODELS, FACE_MODELS
-from edge.tracking.face import COLUMNS, NO_FACE, as_delivered, eye_centres, face_sample
+from edge.tracking.face import COLUMNS, NO_FACE, eye_centres
 from edge.tracking.face_detector import YUNET, FaceDetector
 from edge.tracking.face_labels import read_face_labels
 from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, e_max, score_faces
@@ -130,30 +129,6 @@ def test_a_hidden_eye_has_no_points_and_the_other_gives_no_gaze(yunet, sitter):
     face = tracker.track(pixels)
     assert [cell is None for cell in face.cells()[::2]] == [True, False, True, True, False, False]
     assert face.left.x is face.right.x is None
-
-
-@pytest.mark.parametrize(("right", "pupils"), [(0, 2), (-60, 1), (100, 1), (300, 0)])
-def test_an_eye_outside_the_frame_is_hidden(right, pupils):
-    points_px = np.array([(x + right, 50.0) for x in (50, 150, 30, 70, 130, 170)])
-    face = face_sample((100, 200), points_px, [EyeState.OPEN] * 2, [1, 1])
-    assert sum(cell is not None for cell in face.cells()) == 6 * pupils
-    assert (face.left.x is not None) == (face.right.x is not None) == (pupils == 2)
-
-
-@pytest.mark.parametrize(
-    "view", [View(flip="horizontal"), View(crop=(20, 10, 160, 80), rotation=180, flip="vertical")]
-)
-def test_a_mirrored_view_changes_neither_points_nor_gaze(view):
-    states, shape = [EyeState.OPEN, EyeState.MEDIUM], (100, 200)
-    points_px = np.array([(55, 48), (157, 53), (30, 50), (70, 51), (130, 54), (170, 55.0)])
-    left, top, width, _ = view.crop or (0, 0, 200, 100)
-    seen_px = ((points_px - (left, top)) * (-1, 1) + (width - 1, 0))[[1, 0, 5, 4, 3, 2]]
-    face = as_delivered(face_sample(shape, seen_px, states[::-1], [1, 1]), view, shape)
-    plain = face_sample(shape, points_px, states, [1, 1])
-    assert face.points_px == pytest.approx(points_px)
-    for eye, expected in ((face.left, plain.left), (face.right, plain.right)):
-        assert eye.state is expected.state
-        assert (eye.x, eye.y) == pytest.approx((expected.x, expected.y))
 
 
 def test_one_subject_is_scored(gazed, real_data):
