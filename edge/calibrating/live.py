@@ -59,6 +59,7 @@ class LiveCalibrator(Service):
         self._slippage = Slippage(cuts)
         self._followed_views: Mapping[CameraName, View] | None = None
         self._gathering: Gathering | None = None
+        self._gathered_sizes: dict[CameraName, Size] = {}
         self._fitting: threading.Thread | None = None
         self._result: dict[str, Any] | None = None
         self._now_ns = self._check_views_ns = 0
@@ -81,6 +82,7 @@ class LiveCalibrator(Service):
             points = 0 if procedure == "recentre" else points
             self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens, known)
             self._next_wearer = name
+            self._gathered_sizes = {camera: view.size for camera, view in self._views().items()}
             self._slippage.forget()
             self._tell(f"{SUBJECTS[procedure]}.started", wearer=name, points=points)
 
@@ -144,7 +146,7 @@ class LiveCalibrator(Service):
             self._now_ns = sample.capture_ns
             if self._gathering and not self._fitting:
                 self._gathering.add_sample(sample)
-                if self._gathering.done:
+                if self._gathering.done or self._resized():
                     self.finish()
             if self._watching():
                 self._compensate(sample)
@@ -155,6 +157,13 @@ class LiveCalibrator(Service):
 
     def _watching(self) -> bool:
         return self._settings.slippage and bool(self._calibration or self._gathering)
+
+    def _resized(self) -> CameraName | None:
+        """A camera whose pixels no longer mean what they did earlier in the procedure."""
+        for camera, view in self._views().items():
+            if self._gathered_sizes.setdefault(camera, view.size) != view.size:
+                return camera
+        return None
 
     def _compensate(self, sample: GazeSample) -> None:
         if sample.capture_ns >= self._check_views_ns:
@@ -180,9 +189,12 @@ class LiveCalibrator(Service):
     def _fit(self, gathering: Gathering) -> None:
         try:
             with self._lock:
-                views = self._views()
+                views, resized = self._views(), self._resized()
                 current = None if gathering.procedure == "calibrate" else self._in_force()
-            outcome = conclude(gathering, current, views)
+            if resized:
+                outcome = Outcome(f"The {resized} camera changed size. Try again.", "resized")
+            else:
+                outcome = conclude(gathering, current, views)
         except Exception as error:  # whoever waits for the result must get one
             log.exception("The %s failed", SUBJECTS[gathering.procedure])
             outcome = Outcome(str(error), "error")

@@ -144,6 +144,7 @@ class Feed:
             if frame and self._repeats(frame):
                 frame, trouble = None, "repeats one frame"
             if frame:
+                self._check_crop_holds(frame)
                 self._accept(frame)
                 give_up_ns = frame.arrival_ns + max(REOPEN_AFTER_NS, 5 * self.period_ns)
                 trouble = "sends no frames"
@@ -157,6 +158,12 @@ class Feed:
         self.lull.clear()
         self.lull.wait(min(self.period_ns // 4, LULL_WAIT_NS) / 1e9)
         frame.check()
+
+    def _check_crop_holds(self, frame: Frame) -> None:
+        """In another mode, the same pixels show another part of the world."""
+        if self._live and self.settings.crop and self.size and frame.size != self.size:
+            now, then = ("{}×{}".format(*size) for size in (frame.size, self.size))
+            raise OSError(f"{self.settings.source} came back at {now}, but its crop is for {then}")
 
     def _repeats(self, frame: Frame) -> bool:
         """Noise makes every real exposure differ, so an exact copy is a frozen camera."""

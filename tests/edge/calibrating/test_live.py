@@ -9,6 +9,7 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers, starting_calibration
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge.sample import EyeSample, EyeState
+from tests.edge.daemon.conftest import wait_for
 
 QUICK = "sim:eye_hz=30,scene_hz=10"
 
@@ -33,6 +34,18 @@ def rehearse(settings, options="task=sweep"):
 def error_deg(rig, options="wearer=0", seconds=2):
     rig.headset = VirtualHeadset(f"{QUICK},task=explore,{options}")
     return rig.headset.errors_deg(rig.play(seconds)).mean()
+
+
+@pytest.mark.parametrize("camera", ["right", "scene"])
+def test_a_camera_that_changes_size_ends_the_calibration(settings, camera):
+    rig = rehearse(settings)
+    rig.calibrator.start("calibrate")
+    rig.play(4.4)
+    rig.views[camera] = View(size=[2 * side for side in rig.views[camera].size])
+    rig.play(0.1)
+    result = wait_for(lambda: rig.calibrator.status()["result"])
+    assert result["cause"] == "resized" and camera in result["message"]
+    assert rig.calibration is None
 
 
 def test_a_sweep_and_then_a_slip_through_rendered_images(tmp_path):

@@ -60,19 +60,19 @@ class Player:
         self.frames = dict(frames)
         self.cameras = {name: rig.NetworkCamera() for name in frames}
         self.clock = lambda: None
+        self.tick = 0
         self.lock = threading.Lock()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._play)
         self._thread.start()
 
     def _play(self):
-        tick = 0
         while not self._stop.wait(0.02):
-            tick += 1
+            self.tick += 1
             with self.lock:
                 for name, camera in self.cameras.items():
                     if frames := self.frames[name]:
-                        camera.send(frames[tick % len(frames)], self.clock())
+                        camera.send(frames[self.tick % len(frames)], self.clock())
 
     def arguments(self):
         options = {"right": "--eye", "left": "--eye", "scene": "--scene"}

@@ -66,6 +66,7 @@ def test_with_every_camera_unplugged_the_stream_says_so(headset, jpegs):
         for name, camera in player.cameras.items():
             player.frames[name] = []
             camera.unplug()
+    wait_for(lambda: all(each["error"] for each in daemon.ask("status")["cameras"].values()))
     daemon.stream.until(lambda s: len(s.lost_cameras) == 3)
     for _ in range(20):
         sample = daemon.stream.until(lambda _: True)
@@ -100,7 +101,8 @@ def test_frames_that_pile_up_during_a_pause_are_dropped_and_counted(headset, jpe
     time.sleep(0.6)
     with player.lock:
         player.frames = {"right": jpegs["closed"], "left": jpegs["closed"]}
-    time.sleep(0.1)
+        tick = player.tick
+    wait_for(lambda: player.tick > tick + 5)
     resumed_ns = time.monotonic_ns()
     daemon.process.send_signal(signal.SIGCONT)
 
@@ -120,6 +122,18 @@ def test_a_camera_that_comes_back_in_another_size_gives_the_same_gaze(headset):
         lambda s: both_eyes(s) and min(s.left.x / before.left.x, s.right.x / before.right.x) > 1.5
     )
     assert (after.gaze_x, after.gaze_y) == pytest.approx((before.gaze_x, before.gaze_y), abs=25)
+
+
+def test_a_cropped_camera_is_lost_while_it_has_another_size(play, start, jpegs, tmp_path):
+    player = play("right")
+    settings = f'[cameras.right]\nsource = "{player.cameras["right"].url}"\ncrop = [4, 4, 184, 184]'
+    (tmp_path / "gazed.toml").write_text(settings)
+    daemon = start("--config", tmp_path / "gazed.toml")
+    daemon.stream.until(lambda s: s.right)
+    player.frames["right"] = rig.eye_jpegs("right", [0, 0.01, 0.02], 144)
+    wait_for(lambda: "came back at 144×144, but its crop is for 192×192" in daemon.log)
+    player.frames["right"] = jpegs["right"]
+    daemon.stream.until(lambda s: s.right and s.right.x)
 
 
 def test_a_full_or_vanished_serial_line_holds_nothing_up(headset, line):
