@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from calibration.model import Calibration
 from edge.daemon.settings import Settings
+from edge.outputs.settings import PupilApiState
 
 
 class Briefing(BaseModel):
@@ -20,4 +21,5 @@ class Briefing(BaseModel):
     wearer: str | None
     recording: bool
     restarts: int = 0
+    pupil_api: PupilApiState | None = None
     report: dict[str, Any] = {"cameras": {}, "sizes": {}, "samples": 0, "dropped": {}}

@@ -52,7 +52,7 @@ class SideLoop:
         for service in (*self.control.services, self._commands):
             self._add(service)
         self._add(EventService(self.control.announce, self.control.calibration))
-        self._add_outputs()
+        self._add_outputs(briefing)
 
     def wake(self) -> None:
         os.eventfd_write(self._bell, 1)
@@ -101,16 +101,21 @@ class SideLoop:
         self._services.append(self._stack.enter_context(closing(service)))
         return service
 
-    def _add_outputs(self) -> None:
+    def _add_outputs(self, briefing: Briefing) -> None:
         """Each is imported only when it is on: they are large, and some are extras."""
         settings, control = self._settings, self.control
         if settings.pupil_api:
             from edge.outputs.pupil_api import PupilApi
 
-            api = self._add(
-                PupilApi(settings.pupil_api, control, control.calibration, control.sizes)
+            api = PupilApi(
+                settings.pupil_api,
+                control,
+                control.calibration,
+                control.sizes,
+                earlier=briefing.pupil_api,
+                remember=lambda state: self._link.send("pupil_api", *state),
             )
-            control.outputs["pupil_api"] = api.port
+            control.outputs["pupil_api"] = self._add(api).port
             log.info("Pupil API: tcp://%s:%d", settings.pupil_api.host, api.port)
         if settings.lsl:
             from edge.outputs.lsl import LslOutlet

@@ -20,6 +20,7 @@ from edge.daemon.cores import Cores
 from edge.daemon.feed import FIRST_FRAME_NS, NEVER_NS
 from edge.daemon.link import Link
 from edge.daemon.process import is_working
+from edge.outputs.settings import PupilApiState
 from firmware_bridge import wire
 from firmware_bridge.commands import Command, Reply
 from firmware_bridge.sample import CameraName, Eye, GazeSample
@@ -200,6 +201,8 @@ class SideProcess:
                     self.calibrations.append(calibration)
                 case ("resume", wearer, recording):
                     self._briefing.wearer, self._briefing.recording = wearer, recording
+                case ("pupil_api", ports, clock_offset_s):
+                    self._briefing.pupil_api = PupilApiState(tuple(ports), clock_offset_s)
                 case ("unrecorded", text):
                     self.recording_fault = text
                 case ("reply", packet):

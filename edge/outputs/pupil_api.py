@@ -13,7 +13,7 @@ from calibration.model import Calibration
 from edge import __version__
 from edge.daemon.services import Control, Notice, Service
 from edge.outputs.pupil_sockets import PupilSockets
-from edge.outputs.settings import PupilApiSettings
+from edge.outputs.settings import PupilApiSettings, PupilApiState
 from edge.recording.layout import CALIBRATION_CHANGED, MALFORMED, checked_floats
 from edge.recording.pupil_terms import (
     EYE_OF_ID,
@@ -48,15 +48,19 @@ class PupilApi(Service):
         control: Control,
         calibration: Callable[[], Calibration | None],
         sizes: Mapping[CameraName, tuple[int, int]],
+        earlier: PupilApiState | None = None,
+        remember: Callable[[PupilApiState], object] = lambda _: None,
     ) -> None:
-        self._control = control
+        earlier = earlier or PupilApiState()
+        self._control, self._remember = control, remember
         self._calibration = calibration
         self._sizes = sizes
-        self._clock_offset_s = 0.0
+        self._clock_offset_s = earlier.clock_offset_s
         self._fixations = 0
         self._logged_s = -math.inf
-        self._sockets = PupilSockets(settings, self._answer)
+        self._sockets = PupilSockets(settings, self._answer, earlier.ports)
         self.port = self._sockets.port
+        self._save_state()
         self._sockets.start()
 
     def on_sample(self, sample: GazeSample) -> None:
@@ -97,6 +101,10 @@ class PupilApi(Service):
 
     def close(self) -> None:
         self._sockets.close()
+
+    def _save_state(self) -> None:
+        ports = self.port, self._sockets.pub_port, self._sockets.sub_port
+        self._remember(PupilApiState(ports, self._clock_offset_s))
 
     def _timestamp(self, time_ns: int) -> float:
         return time_ns / 1e9 + self._clock_offset_s
@@ -158,6 +166,7 @@ class PupilApi(Service):
         except ValueError:
             return "Not a time. Send T and a number of seconds, such as: T 0.0"
         self._clock_offset_s = seconds - time.monotonic()
+        self._save_state()
         return "Timesync successful."
 
     def _forward(self, frames: list[bytes]) -> str:

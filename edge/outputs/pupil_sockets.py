@@ -24,7 +24,12 @@ log = logging.getLogger(__name__)
 class PupilSockets:
     """Requests, and what clients publish, go to `answer` on a thread of its own."""
 
-    def __init__(self, settings: PupilApiSettings, answer: Callable[[list[bytes]], str]) -> None:
+    def __init__(
+        self,
+        settings: PupilApiSettings,
+        answer: Callable[[list[bytes]], str],
+        earlier_ports: tuple[int, int, int],
+    ) -> None:
         self._answer = answer
         self._context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
@@ -33,9 +38,9 @@ class PupilSockets:
         self._context.setsockopt(zmq.SNDHWM, QUEUED_PER_SUBSCRIBER)
         try:
             host = settings.host if ":" in settings.host else socket.gethostbyname(settings.host)
-            self._requests, self.port = self._bind(zmq.REP, host, settings.port)
-            self._incoming, self.pub_port = self._bind(zmq.SUB, host, 0)
-            self._outgoing, self.sub_port = self._bind(zmq.PUB, host, 0)
+            self._requests, self.port = self._bind(zmq.REP, host, settings.port, earlier_ports[0])
+            self._incoming, self.pub_port = self._bind(zmq.SUB, host, 0, earlier_ports[1])
+            self._outgoing, self.sub_port = self._bind(zmq.PUB, host, 0, earlier_ports[2])
         except (zmq.ZMQError, OSError) as error:
             self._context.destroy()
             raise OSError(
@@ -59,10 +64,15 @@ class PupilSockets:
             self._outgoing.close(linger=100)  # the last notifications still go out
         self._context.term()  # wakes the thread, and waits until it has closed its sockets
 
-    def _bind(self, kind: int, host: str, port: int) -> tuple[zmq.Socket, int]:
+    def _bind(self, kind: int, host: str, port: int, earlier: int) -> tuple[zmq.Socket, int]:
         bound = self._context.socket(kind)
         bound.ipv6 = ":" in host
-        bound.bind(f"tcp://{f'[{host}]' if ':' in host else host}:{port or '*'}")
+        address = f"tcp://[{host}]" if bound.ipv6 else f"tcp://{host}"
+        if earlier:
+            with suppress(zmq.ZMQError):  # another program may have taken it meanwhile
+                bound.bind(f"{address}:{earlier}")
+                return bound, earlier
+        bound.bind(f"{address}:{port or '*'}")
         return bound, int(bound.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
     def _serve(self) -> None:

@@ -1,6 +1,15 @@
 """Settings of the optional outputs, importable without their libraries."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel, ConfigDict, Field
+
+
+class PupilApiState(NamedTuple):
+    """What its clients rely on, and so what a restarted side process takes over."""
+
+    ports: tuple[int, int, int] = (0, 0, 0)  # requests, PUB_PORT and SUB_PORT
+    clock_offset_s: float = 0.0
 
 
 class PupilApiSettings(BaseModel):

@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 import time
 from contextlib import closing
@@ -12,6 +14,7 @@ from benchmarks.recording import CALIBRATION, scanpath
 from edge.daemon.services import Control, Notice
 from edge.outputs.settings import PupilApiSettings
 from tests.edge.daemon.conftest import wait_for
+from tests.edge.recording.running import running_daemon
 
 client = pytest.importorskip("pupil_labs.pupil_core_network_client")
 zmq = pytest.importorskip("zmq")
@@ -60,6 +63,21 @@ def api():
     with closing(PupilApi(PupilApiSettings(port=0), control, lambda: CALIBRATION, sizes)) as api:
         api.control = control
         yield api
+
+
+def test_subscribers_and_their_clock_outlive_the_side_process():
+    with running_daemon("--eye", "sim:eye_hz=30", "--pupil-api", 0) as daemon:
+        before = daemon.ask("status")
+        device = client.Device("127.0.0.1", before["pupil_api"])
+        request(before["pupil_api"], b"T 1e9")
+        with subscribe(device, "pupil.") as subscription:
+            os.kill(before["side_pid"], signal.SIGKILL)
+            wait_for(lambda: not Path(f"/proc/{before['side_pid']}").exists())
+            assert daemon.ask("status")["side_restarts"] == 1
+            now_s = float(request(before["pupil_api"], b"t"))
+            assert 0 < now_s - 1e9 < 300
+            wait_for(lambda: subscription.recv_new_message(30_000).payload["timestamp"] > now_s)
+        device.disconnect()
 
 
 def test_pupils_and_gaze_are_right(live, device):
