@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +12,9 @@ from edge.files.atomic import write_atomically
 from export.archive import Bundle, pack, seal
 from export.targets import TARGETS, Target
 from export.wheels import download_dependencies, write_own_wheel
+
+if TYPE_CHECKING:
+    from edge.daemon.settings import Settings
 
 
 def assemble(folder: Path, target: Target, models: Path | None, config: Path | None) -> Bundle:
@@ -37,22 +42,44 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
                 "leave that folder out, or name one under /var/lib/gazed"
             )
     (folder / "settings").mkdir(parents=True)
-    named = [settings.models, settings.face_detector, *dict(settings.calibration).values()]
-    named += [Path(camera.target) for camera in settings.cameras.named.values() if camera.is_file]
-    for path in named:
-        if isinstance(path, Path) and path.is_relative_to(home):
+    shutil.copyfile(config, moved := folder / "settings/gazed.toml")
+    unmoved = _named_files(load_settings(moved))
+    for path, check in _named_files(settings).items():
+        if path.is_relative_to(home):
             if not path.exists():
                 raise ValueError(f"{config} names {path}, which does not exist; check the name")
             if ".." in (relative := path.relative_to(home)).parts:
                 raise ValueError(f"{config} names {relative}; move that into the same folder")
+            if path in unmoved:
+                raise ValueError(f"the headset has no {path}; in {config}, write it as {relative}")
+            check(path)
             copy = folder / "settings" / relative
             copy.parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, copy)
+            if path.is_dir():
+                shutil.copytree(path, copy, dirs_exist_ok=True)
+            else:
+                shutil.copy(path, copy)
     if settings.face and not settings.face_detector:  # the headset may have no internet
         from edge.tracking.face_detector import BUNDLED, fetch_detector
 
         write_atomically(folder / "models" / BUNDLED.parent.name / BUNDLED.name, fetch_detector())
-    shutil.copyfile(config, folder / "settings/gazed.toml")
+
+
+def _named_files(settings: "Settings") -> dict[Path, Callable[[Path], object]]:
+    """Each with its reader, so that a damaged one is found here and not at the first boot."""
+    from edge.calibrating.files import load_calibration, read_lenses
+    from edge.models.manifest import read_manifest
+
+    named: dict[Path | None, Callable[[Path], object]] = {
+        Path(camera.target): Path.stat
+        for camera in settings.cameras.named.values()
+        if camera.is_file
+    }
+    named[settings.face_detector] = Path.stat
+    named[settings.models] = read_manifest
+    named[settings.calibration.file] = load_calibration
+    named[settings.calibration.intrinsics] = read_lenses
+    return {path: check for path, check in named.items() if path}
 
 
 def add_models(folder: Path, models: Path | None) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.made_inputs import write_lens
 from edge.inference.cache import cache_path, write_entry
 from edge.models.manifest import EYE_MODELS, read_manifest
 from edge.tracking.face_detector import BUNDLED, YUNET_SHA256
@@ -53,7 +54,7 @@ def test_every_precision_travels(tmp_path):
 
 def test_files_that_settings_name_travel(tmp_path):
     (tmp_path / "lens").mkdir()
-    (tmp_path / "lens/scene.json").write_text("{}")
+    write_lens(tmp_path / "lens/scene.json")
     (tmp_path / "diary.txt").write_text("private")
     (tmp_path / "a.toml").write_text(SETTINGS + '[calibration]\nintrinsics = "lens/scene.json"\n')
     add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
@@ -64,6 +65,16 @@ def test_files_that_settings_name_travel(tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     (tmp_path / "a.toml").write_text(SETTINGS + '[calibration]\nfile = "ana.json"\n')
     with pytest.raises(ValueError, match=r"ana\.json, which does not exist"):
+        add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("{}/ana.json", r"write it as ana\.json"), ("ana.json", "is damaged")]
+)
+def test_a_file_that_would_fail_on_the_headset_is_refused(tmp_path, name, cause):
+    (tmp_path / "ana.json").write_text("{}")
+    (tmp_path / "a.toml").write_text(f'{SETTINGS}[calibration]\nfile = "{name.format(tmp_path)}"')
+    with pytest.raises(ValueError, match=cause):
         add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
 
 
