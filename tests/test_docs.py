@@ -177,8 +177,7 @@ def test_a_command_runs(line, scratch, gazed, monkeypatch):
     name, *_ = arguments = arguments_of(scratch(line))
     arguments += SHORTER.get(name, "").split()
     if name in ("control", "listen"):
-        Path("brief.toml").write_text("[calibration]\nsweep_s = 6\n")
-        with streaming(scratch, f"--scene {SIM} --config brief.toml"):
+        with streaming(scratch, f"--scene {SIM}"):
             gazed(*arguments)
     elif name == "collect":
         with subprocess.Popen([*GAZED, *arguments, "--port=0"], stdout=subprocess.PIPE) as process:

@@ -19,7 +19,7 @@ COLOURS = """
 
 
 @contextmanager
-def console(tmp_path, source, sweep_s=6):
+def console(tmp_path, source, sweep_s=10):
     settings = tmp_path / "gazed.toml"
     settings.write_text(
         f'[console]\nport = 0\ntoken = "{TOKEN}"\n[recording]\nfolder = "recordings"\n'

@@ -22,7 +22,7 @@ from tests.edge.daemon.conftest import wait_for
 
 def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, play, gazed, tmp_path):
     config = tmp_path / "gazed.toml"
-    config.write_text("smoothing = true\n[calibration]\nsweep_s = 6")
+    config.write_text("smoothing = true")
     arguments = ["--config", config, "--eye", "sim:eye_hz=30", "--scene", "sim:scene_hz=15"]
     daemon = start(*arguments)
     assert "Healthy" in gazed("control", "health", "--wait", 60).stdout
