@@ -1,21 +1,26 @@
 """What every kind of recording folder offers."""
 
+import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from calibration.lens import Lens
+from calibration.lens import Lens, resized_px
 from calibration.model import Calibration
 from edge.cameras.settings import NO_VIEW
 from edge.cameras.shots import Footage, Shot
 from edge.daemon.services import Notice
-from firmware_bridge.sample import CameraName, GazeSample
+from edge.tracking.events import Event, find_events
+from firmware_bridge.sample import CameraName, GazeSample, NoGaze
 
 TYPICAL_FOV_DEG = 80
 
@@ -62,6 +67,21 @@ class Recording(ABC):
     def calibration_at(self, time_s: float) -> Calibration | None:
         return None
 
+    def calibration_changes(self) -> list[tuple[int, Calibration | None]]:
+        """Each with its time in nanoseconds, from the first calibration on."""
+        return []
+
+    def was_calibrated_at(self, time_s: float) -> bool:
+        """`calibration_at` also lends the first calibration to the time before it was made."""
+        return self.calibration_at(time_s) is not None and time_s >= self._calibrated_from_s
+
+    @cached_property
+    def _calibrated_from_s(self) -> float:
+        first_ns = self.calibration_changes()[0][0]
+        earlier = takewhile(lambda sample: sample.capture_ns < first_ns, self.samples())
+        lacked_one = any(sample.reason is NoGaze.UNCALIBRATED for sample in earlier)
+        return self.seconds(first_ns) if lacked_one else -math.inf
+
     def view_of(self, camera: CameraName) -> dict[str, Any]:
         """The settings that cropped and turned its frames. An eye's are stored without them."""
         return dict(NO_VIEW)
@@ -81,7 +101,26 @@ class Recording(ABC):
     def samples_with_progress(self) -> Iterable[GazeSample]:
         """There is about one sample for each frame of the first eye."""
         expected = len(self.frame_times(self.first_eye)) or None
-        return tqdm(self.samples(), "Samples", expected, unit="sample", disable=None)
+        return tqdm(self.samples_in_scene(), "Samples", expected, unit="sample", disable=None)
+
+    def samples_in_scene(self) -> Iterator[GazeSample]:
+        """With all gaze at `scene_size`, though the scene camera came back in another size."""
+        changes, then = deque(self.calibration_changes()), None
+        for sample in self.samples():
+            while changes and changes[0][0] <= sample.capture_ns:
+                calibration = changes.popleft()[1]
+                then = calibration.views.get("scene") if calibration else None
+            if then and sample.valid and (size := self.scene_size) and then.size != size:
+                x, y = resized_px((sample.gaze_x, sample.gaze_y), then.size, size).tolist()
+                sample = replace(sample, gaze_x=x, gaze_y=y)
+            yield sample
+
+    def find_events(self, samples: Iterable[GazeSample] | None = None) -> list[Event]:
+        """In `samples_in_scene`, or in those same samples as they pass through other work."""
+        changes_ns = [time_ns for time_ns, _ in self.calibration_changes()[1:]]
+        return find_events(
+            samples or self.samples_in_scene(), self.scene_lens, self.lens_known, changes_ns
+        )
 
     def annotations(self) -> Iterator[Notice]:
         return (notice for notice in self.notices() if notice.subject == "annotation")

@@ -17,7 +17,7 @@ from edge.recording.contents import Recording
 from edge.recording.overlay import write_gaze_video
 from edge.recording.pupil_terms import gaze_eye_ids, norm_from_px
 from edge.recording.reader import open_recording
-from edge.tracking.events import Event, find_events
+from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample
 
 GAZE, PUPIL_GAZE = "gaze.csv", "gaze_positions.csv"
@@ -51,7 +51,7 @@ def convert(folder: Path, out: Path, no_video: bool) -> None:
             samples = _writing_pupil_rows(
                 _writing_rows(samples, recording, ours), recording, pupils
             )
-            events = find_events(samples, recording.scene_lens, recording.lens_known)
+            events = recording.find_events(samples)
         _write_table(scratch[EVENTS], _event_rows(events, recording))
         _write_table(scratch[ANNOTATIONS], _annotation_rows(recording))
         if with_video:

@@ -6,7 +6,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,8 +69,11 @@ class NativeRecording(Recording):
         return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
 
     def calibration_at(self, time_s: float) -> Calibration | None:
-        later = bisect_right(self._calibrations, time_s, key=itemgetter(0))
+        later = bisect_right(self._calibrations, time_s, key=lambda change: self.seconds(change[0]))
         return self._calibrations[max(later - 1, 0)][1] if self._calibrations else None
+
+    def calibration_changes(self) -> list[tuple[int, Calibration | None]]:
+        return self._calibrations
 
     def view_of(self, camera: CameraName) -> dict[str, Any]:
         try:
@@ -100,7 +102,7 @@ class NativeRecording(Recording):
         return calibration is not None and calibration.lens_known
 
     @cached_property
-    def _calibrations(self) -> list[tuple[float, Calibration | None]]:
+    def _calibrations(self) -> list[tuple[int, Calibration | None]]:
         changes = []
         for notice in self.notices():
             if notice.subject == layout.CALIBRATION_CHANGED:
@@ -112,7 +114,7 @@ class NativeRecording(Recording):
                         f"{self.folder} holds a calibration that is damaged or too new; "
                         "upgrade gazed, or copy the recording again"
                     ) from error
-                changes.append((self.seconds(notice.time_ns), calibration))
+                changes.append((notice.time_ns, calibration))
         return changes
 
     def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:

@@ -24,7 +24,7 @@ class _Trail:
     """The latest unbroken run of gaze, as time goes forward."""
 
     def __init__(self, recording: Recording) -> None:
-        self._coming = ((recording.seconds(s.capture_ns), s) for s in recording.samples())
+        self._coming = ((recording.seconds(s.capture_ns), s) for s in recording.samples_in_scene())
         self._next = next(self._coming, None)
         self._points: deque[tuple[float, GazeSample]] = deque(maxlen=256)
 
@@ -70,12 +70,14 @@ def _steady_pictures(
         shots = read_ahead(footage)
         with closing(shots):
             for shot in tqdm(shots, "Video", footage.count, unit="frame", disable=None):
-                if shot.pixels is None or shot.time_s is None or shot.pixels.shape != black.shape:
+                if (pixels := shot.pixels) is None or shot.time_s is None:
                     continue
+                if pixels.shape != black.shape:
+                    pixels = cv2.resize(pixels, black.shape[1::-1], interpolation=cv2.INTER_AREA)
                 if not -1 < shot.time_s - time_s < MAX_GAP_S:
                     time_s = shot.time_s
                 while time_s <= shot.time_s + 0.5 / fps:
-                    yield time_s, shot.pixels if shot.time_s - time_s < MAX_PICTURE_AGE_S else black
+                    yield time_s, pixels if shot.time_s - time_s < MAX_PICTURE_AGE_S else black
                     time_s += 1 / fps
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from calibration.lens import Lens, angles_deg
 from edge.recording.contents import Recording
 from edge.recording.layout import CAMERAS
-from edge.tracking.events import Event, find_events
+from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample, NoGaze
 
 Facts = dict[str, str]
@@ -28,7 +28,8 @@ class Summary:
         self.recording = recording
         self._times_s, self._values = array("d"), array("f")
         self._reasons: Counter[NoGaze | None] = Counter()
-        self.events = find_events(self._gathering(), recording.scene_lens, recording.lens_known)
+        self._lost = array("b")
+        self.events = recording.find_events(self._gathering())
         self.times_s = np.maximum.accumulate(np.frombuffer(self._times_s))
         values = np.frombuffer(self._values, np.float32).reshape(-1, 4)
         self.gaze_px, self.pupils_px = values[:, :2], values[:, 2:]  # pupils: left, right
@@ -38,15 +39,14 @@ class Summary:
         return [event for event in self.events if event.kind in kinds]
 
     def quality(self) -> Facts:
-        count = len(self.times_s)
-        if not count:
+        if not len(self.times_s):
             return {"Samples": "none"}
-        rate_hz, missing = _rate_and_missing(self.times_s)
-        expected = count + missing
+        rate_hz, counts, missing = self._at_the_usual_rate()
+        expected = counts.total() + missing
         facts = {
-            "Samples": f"{count:,} at {rate_hz:.0f} Hz",
-            "Valid gaze": f"{self._reasons[None] / expected:.1%}",
-            **{name: f"{self._reasons[why] / expected:.1%}" for why, name in _LOSSES.items()},
+            "Samples": f"{len(self.times_s):,} at {rate_hz:.0f} Hz",
+            "Valid gaze": f"{counts[None] / expected:.1%}",
+            **{name: f"{counts[why] / expected:.1%}" for why, name in _LOSSES.items()},
             "Samples missing": f"{missing / expected:.1%}",
         }
         if precision := self._precision():
@@ -59,10 +59,10 @@ class Summary:
         return facts
 
     def event_counts(self) -> Facts:
-        facts = {}
+        facts, counts = {}, self._at_the_usual_rate()[1]
+        with_gaze = counts[None] / max(counts.total(), 1)
         for kind in ("blink", "closure", "fixation", "saccade"):
             durations_ms = [event.duration_ns / 1e6 for event in self.events_of(kind)]
-            with_gaze = self._reasons[None] / max(len(self.times_s), 1)
             watched_s = self.duration_s * (with_gaze if kind in ("fixation", "saccade") else 1)
             facts[f"{kind.capitalize()}s"] = (
                 f"{len(durations_ms):,}; {len(durations_ms) * 60 / watched_s:.0f} a minute; "
@@ -83,6 +83,18 @@ class Summary:
             facts[f"{camera.capitalize()} camera"] = text
         return facts
 
+    def _at_the_usual_rate(self) -> tuple[float, Counter[NoGaze | None], int]:
+        """The rate, the samples for each reason, and those missing.
+
+        While the cameras are lost, samples come at a rate of their own, so they count by time.
+        """
+        steps_s, lost = np.diff(self.times_s), np.frombuffer(self._lost, bool)[1:]
+        rate_hz, missing = _rate_and_missing(np.r_[0, steps_s[~lost].cumsum()])
+        counts = self._reasons.copy()
+        if rate_hz:
+            counts[NoGaze.CAMERA_LOST] = round(steps_s[lost].sum() * rate_hz)
+        return rate_hz, counts, missing
+
     def _gathering(self) -> Iterator[GazeSample]:
         for sample in self.recording.samples_with_progress():
             left, right = sample.left, sample.right
@@ -90,6 +102,7 @@ class Summary:
             self._values.extend([value if isinstance(value, float) else nan for value in values])
             self._times_s.append(self.recording.seconds(sample.capture_ns))
             self._reasons[None if sample.valid else sample.reason or NoGaze.NO_PUPIL] += 1
+            self._lost.append(sample.reason is NoGaze.CAMERA_LOST)
             yield sample
 
     def _precision(self) -> str | None:

@@ -1,5 +1,6 @@
 """Blinks, long closures, fixations and saccades from gaze samples, live or stored."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,6 +17,7 @@ MIN_BLINK_NS = 20 * MS
 MAX_BLINK_NS = 500 * MS
 MAX_FLICKER_NS = 30 * MS  # a pupil glimpsed for less does not split a blink in two
 MAX_SILENCE_NS = 250 * MS  # with no samples for longer, nothing is known of the lids
+RECALIBRATING_NS = 150 * MS  # for a new calibration to reach the frame loop
 _BATCH = 4096
 
 
@@ -74,6 +76,7 @@ class EventDetector:
         self.lens, self.lens_known = lens, lens_known
         self._blinks = BlinkDetector()
         self._movements = MovementDetector()
+        self.recalibrated_ns: deque[int] = deque()  # gaze jumps then, though the eye does not
 
     def push(self, samples: Sequence[GazeSample]) -> list[Event]:
         gaze = [(sample.gaze_x, sample.gaze_y) for sample in samples if sample.valid]
@@ -82,12 +85,20 @@ class EventDetector:
         for sample in samples:
             time_ns, x, y = sample.capture_ns, sample.gaze_x, sample.gaze_y
             events += self._blinks.push(time_ns, eyes_closed(sample))
+            point = None
             if rays and x is not None and y is not None:
                 point = Point(time_ns, next(directions), x, y, sample.confidence)
+            if point and not (self.recalibrated_ns and self._recalibrating(time_ns)):
                 events += self._movements.push(point)
             else:
                 events += self._movements.lose(time_ns)
         return self._trusted(events)
+
+    def _recalibrating(self, time_ns: int) -> bool:
+        changes_ns = self.recalibrated_ns
+        while changes_ns and time_ns > changes_ns[0] + RECALIBRATING_NS:
+            changes_ns.popleft()
+        return bool(changes_ns) and time_ns >= changes_ns[0]
 
     def finish(self) -> list[Event]:
         """The events still under way when the samples end."""
@@ -108,10 +119,14 @@ def batches(samples: Iterable[GazeSample]) -> Iterator[list[GazeSample]]:
 
 
 def find_events(
-    samples: Iterable[GazeSample], lens: Lens | None, lens_known: bool = True
+    samples: Iterable[GazeSample],
+    lens: Lens | None,
+    lens_known: bool = True,
+    recalibrated_ns: Iterable[int] = (),
 ) -> list[Event]:
     """Whole events in order of onset, without the early notices that a live listener gets."""
     detector = EventDetector(lens, lens_known)
+    detector.recalibrated_ns.extend(recalibrated_ns)
     events = [event for batch in batches(samples) for event in detector.push(batch)]
     whole = [event for event in events + detector.finish() if not event.kind.endswith("_onset")]
     return sorted(whole, key=lambda event: event.onset_ns)

@@ -21,13 +21,18 @@ class EventService(Service):
         self._calibration = calibration
         self._detector = EventDetector(None)
         self._batch: list[GazeSample] = []
+        self._in_use: Calibration | None = None
 
     def on_sample(self, sample: GazeSample) -> None:
+        if (calibration := self._calibration()) is not self._in_use:
+            if self._in_use:
+                self._detector.recalibrated_ns.append(sample.capture_ns)
+            self._in_use = calibration
         self._batch.append(sample)
         if abs(sample.capture_ns - self._batch[0].capture_ns) < BATCH_NS:
             return
         batch, self._batch = self._batch, []
-        if calibration := self._calibration():
+        if calibration:
             self._detector.lens = calibration.lens
             self._detector.lens_known = calibration.lens_known
         for event in self._detector.push(batch):

@@ -54,7 +54,9 @@ class _Source:
         self._mapping: tuple[Calibration, tuple[int, int], GazeMapper] | None = None
 
     def calibration_at(self, time_s: float) -> "Calibration | None":
-        return self.given or (self.recording.calibration_at(time_s) if self.recording else None)
+        if self.given or not (self.recording and self.recording.was_calibrated_at(time_s)):
+            return self.given
+        return self.recording.calibration_at(time_s)
 
     def rows(
         self,
@@ -122,7 +124,7 @@ def eye_rows(job: Job) -> Rows:
 def face_rows(job: Job, detector: Path | None) -> Rows:
     """The gaze columns are there only with a calibration."""
     source = _Source(job)
-    with_gaze = source.calibration_at(0) is not None
+    with_gaze = bool(source.given or (source.recording and source.recording.calibration_at(0)))
 
     def cells(found: face.FaceSample, shape: tuple[int, ...], shot: Shot) -> list[str]:
         found = face.as_delivered(found, source.view, shape)

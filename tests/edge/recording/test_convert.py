@@ -3,11 +3,13 @@ import shutil
 import subprocess
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.recording import START_NS, TARGETS_PX, scanpath, write_recording
+from benchmarks.recording import CALIBRATION, START_NS, TARGETS_PX, scanpath, write_recording
+from calibration.model import View
 from edge.cameras.footage import open_footage
 from edge.daemon.services import Notice
 from edge.recording import charts, layout
@@ -15,6 +17,7 @@ from edge.recording.overlay import write_gaze_video
 from edge.recording.reader import open_recording
 from edge.recording.summary import Summary
 from edge.recording.writer import RecordingWriter
+from firmware_bridge.sample import GazeSample, NoGaze
 
 LABEL = '=1+1 </td><script>document.title="ran"</script> $name é'
 
@@ -67,6 +70,69 @@ def test_the_video_shows_gaze_in_step_even_after_dropped_frames(folder, tmp_path
     assert not len(red[24])  # a blink
     assert frames[32][100:, :20].max() < 10  # no scene
     assert frames[60][4:12, 4:12].mean() == pytest.approx(100, abs=4)
+
+
+def written(folder, samples, calibrations=(CALIBRATION,), scales=(1,)):
+    """Takes the next calibration and the scene's next scale every two seconds."""
+    folder.mkdir()
+    with closing(RecordingWriter(folder, START_NS, 0, {})) as writer:
+        for sample in samples:
+            part, into_ns = divmod(sample.capture_ns - START_NS, 2 * 10**9)
+            if not into_ns and part < len(calibrations):
+                writer.add_calibration(calibrations[part], sample.capture_ns)
+            if not into_ns % 40_000_000:
+                scale = scales[min(part, len(scales) - 1)]
+                scene = np.full((180 * scale, 320 * scale, 3), 128, np.uint8)
+                writer.add_frame("scene", scene, sample.capture_ns, sample.sequence)
+            writer.add_sample(sample)
+        writer.flush()
+    return open_recording(folder)
+
+
+@pytest.mark.parametrize("lost_hz", [100, 1000])
+def test_lost_cameras_count_by_their_time(tmp_path, lost_hz):
+    times_ns = range(START_NS + 2 * 10**9, START_NS + 4 * 10**9, 10**9 // lost_hz)
+    lost = [GazeSample(0, time_ns, reason=NoGaze.CAMERA_LOST) for time_ns in times_ns]
+    quality = Summary(written(tmp_path / "a", [*scanpath(2), *lost])).quality()
+    assert quality["Samples"].endswith("at 200 Hz") and quality["Samples missing"] == "0.0%"
+    assert float(quality["Camera lost"][:-1]) == pytest.approx(50, abs=0.3)
+
+
+def test_a_scene_that_changes_size_is_converted_at_its_first(tmp_path):
+    def doubled(sample):
+        if sample.sequence < 400 or not sample.valid:
+            return sample
+        return replace(sample, gaze_x=2 * sample.gaze_x + 0.5, gaze_y=2 * sample.gaze_y + 0.5)
+
+    small = CALIBRATION.model_copy(update={"views": {"scene": View(size=(320, 180))}})
+    large = small.adapted_to({"scene": View(size=(640, 360))})
+    recording = written(tmp_path / "a", map(doubled, scanpath(3.9)), (small, large), (1, 2))
+    assert [sample.gaze_x for sample in recording.samples_in_scene()] == pytest.approx(
+        [sample.gaze_x for sample in scanpath(3.9)]
+    )
+    write_gaze_video(recording, tmp_path / "gaze.mp4")
+    assert len(list(open_footage(tmp_path / "gaze.mp4"))) == 98
+
+
+def test_a_new_calibration_is_no_saccade(tmp_path):
+    still = [
+        GazeSample(n, START_NS + n * 5_000_000, gaze_x=100.0 + 50 * (n > 403), gaze_y=90.0)
+        for n in range(800)
+    ]
+    for name, calibrations, saccades in (("a", [CALIBRATION], 1), ("b", [CALIBRATION] * 2, 0)):
+        events = written(tmp_path / name, still, calibrations).find_events()
+        assert sum(event.kind == "saccade" for event in events) == saccades
+
+
+@pytest.mark.parametrize("reason", [NoGaze.UNCALIBRATED, NoGaze.CLOSED])
+def test_a_later_calibration_does_not_count_for_a_time_that_had_none(tmp_path, reason):
+    with closing(RecordingWriter(tmp_path, START_NS, 0, {})) as writer:
+        writer.add_sample(GazeSample(0, START_NS, reason=reason))
+        writer.add_calibration(CALIBRATION, START_NS + 10**9)
+        writer.flush()
+    recording = open_recording(tmp_path)
+    assert recording.was_calibrated_at(0.5) == (reason is NoGaze.CLOSED)
+    assert recording.was_calibrated_at(1)
 
 
 def test_memory_does_not_grow_with_the_video(tmp_path):
