@@ -141,8 +141,11 @@ def _dragged(from_margin: np.ndarray, moved: np.ndarray) -> np.ndarray:
 def label_pupil(strip: Strip, eye: int, pupil_px: np.ndarray, upper: float, lower: float) -> None:
     """Marks the middle of what shows of it, between the lids' rows `upper` and `lower`."""
     top, bottom = np.clip(pupil_px[1] + np.array([-PUPIL_PX, PUPIL_PX]), upper, lower)
-    strip.points_px[eye] = pupil_px[0], (top + bottom) / 2
-    strip.closed[eye] = np.interp((lower - upper) / IRIS_PX, (0.25, 0.55), (1, 0))
+    opening = (lower - upper) / IRIS_PX
+    # Shut lids hide where the eye looks, so the mark goes to their middle.
+    x = np.interp(opening, (0.1, 0.3), (eye_centres(strip.points_px)[eye, 0], pupil_px[0]))
+    strip.points_px[eye] = x, (top + bottom) / 2
+    strip.closed[eye] = np.interp(opening, (0.25, 0.55), (1, 0))
     strip.covered[eye] = np.interp((pupil_px[1] - upper) / IRIS_PX, (0.1, 0.4), (1, 0))
 
 

@@ -73,7 +73,9 @@ class SmallMethod(FaceMethod):
         absent, closed, covered = (
             labels[:, part].T.flatten() for part in (strips.ABSENT, strips.CLOSED, strips.COVERED)
         )
-        scores, votes_px, logits = self.landmarks.votes(expose(close_ups))
+        # Drawn faces have been through one camera already; a second would spoil too many.
+        close_ups = expose(close_ups).where(Dice(close_ups, trailing=3).chance(0.5), close_ups)
+        scores, votes_px, logits = self.landmarks.votes(close_ups)
 
         inside = (truth_px[..., 0].abs() < WIDTH / 2) & (truth_px[..., 1].abs() < HEIGHT / 2)
         truth_px = truth_px.nan_to_num()

@@ -75,6 +75,11 @@ def add_spectacles(strip: Strip, rng: np.random.Generator) -> None:
         streaks = paint.blur(paint.strokes(SHAPE, lines, rng.uniform(1, 3.5)), rng.uniform(0.5, 2))
         strip.light += streaks * mask * tone * rng.uniform(0.3, 1.6)
 
+    if rng.random() < 0.35:  # a mirrored room, in patches
+        room = np.maximum(paint.smooth_noise(rng, SHAPE, rng.uniform(4, 12)) - rng.random(), 0)
+        band = bell(_DOWN - rng.normal(-9, 9), rng.uniform(3, 12))
+        strip.light += room * band * mask * tone * rng.uniform(0.3, 1.5)
+
     width = rng.uniform(0.9, 2.4) ** 2
     frame = paint.strokes(SHAPE, rims, width) + paint.strokes(SHAPE, np.array(ends), width)
     frame = np.minimum(frame, 1)
@@ -112,19 +117,25 @@ def hide_eye(strip: Strip, rng: np.random.Generator) -> None:
 
 def photograph(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Through a webcam that has 28 to 96 pixels between the eyes."""
-    if rng.random() < 0.15:  # the head moves during the exposure
+    # A lens blurs light, not grey levels: glints spread, and lashes thin out.
+    gamma = rng.uniform(1, 2.2)
+    light = cv2.pow(np.maximum(light, 0), gamma)
+    if rng.random() < 0.08:  # the head moves during the exposure
         light = cv2.blur(light, (int(rng.choice([3, 5, 7])), int(rng.choice([1, 1, 3]))))
-    zoom = min(1.0, np.exp(rng.uniform(np.log(0.29), 0.2)))
+    zoom = min(1.0, np.exp(rng.triangular(np.log(0.29), np.log(0.5), 0.4)))
     size = round(WIDTH * zoom), round(HEIGHT * zoom)
     small = cv2.resize(light, size, interpolation=cv2.INTER_AREA)
-    if rng.random() < 0.25:  # cameras sharpen
+    small = cv2.pow(paint.blur(small, rng.triangular(0.3, 0.3, 1.05) ** 2), 1 / gamma)
+    if rng.random() < 0.4:  # cameras sharpen
         small += rng.uniform(0, 1.2) * (small - paint.blur(small, 1.0))
     sensor = Sensor(
-        blur_px=rng.uniform(0.3, 1.1) ** 2,
+        blur_px=0,
         gain=rng.triangular(0.12, 0.45, 0.85) / (float(small.mean()) + 0.02),
         gamma=float(np.exp(rng.normal(0, 0.2))),
         veil=0.2 * rng.random() ** 3,
-        noise=0.002 + 0.025 * rng.random() ** 3,
+        noise=0.002 + 0.02 * rng.random() ** 4,
         jpeg_quality=int(rng.uniform(35, 95)) if rng.random() < 0.5 else 0,
     )
-    return cv2.resize(paint.expose(small, sensor, rng), (WIDTH, HEIGHT))
+    # Cubic, since cutting the close-up softens the picture as much as the tracker will.
+    pixels = paint.expose(small, sensor, rng)
+    return cv2.resize(pixels, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
