@@ -118,9 +118,8 @@ class Recording(ABC):
     def find_events(self, samples: Iterable[GazeSample] | None = None) -> list[Event]:
         """In `samples_in_scene`, or in those same samples as they pass through other work."""
         changes_ns = [time_ns for time_ns, _ in self.calibration_changes()[1:]]
-        return find_events(
-            samples or self.samples_in_scene(), self.scene_lens, self.lens_known, changes_ns
-        )
+        samples = self.samples_in_scene() if samples is None else samples
+        return find_events(samples, self.scene_lens, self.lens_known, changes_ns)
 
     def annotations(self) -> Iterator[Notice]:
         return (notice for notice in self.notices() if notice.subject == "annotation")
