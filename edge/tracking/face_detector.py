@@ -20,6 +20,7 @@ MAX_BYTES = 16 << 20
 TIMEOUT_S = 20
 ERRORS_ONLY = 2  # a log level of OpenCV's
 MIN_SCORE = 0.6
+TOO_SMALL_PX = 32  # for a face; on such a picture, OpenCV 4.11 reports ones at infinity
 SEARCH_SIDES_PX = (256, 640)  # the quick search finds anyone who sits at the camera
 
 
@@ -46,6 +47,8 @@ class FaceDetector:
         size = np.array(pixels.shape[1::-1])
         for side in SEARCH_SIDES_PX:
             shrunk = np.maximum(1, size * min(side, size.max()) // size.max())
+            if shrunk.min() <= TOO_SMALL_PX:
+                continue
             view = cv2.resize(pixels, shrunk.tolist(), interpolation=cv2.INTER_AREA)
             view = np.atleast_3d(view)[..., :3]
             view = cv2.cvtColor(view, cv2.COLOR_GRAY2BGR) if view.shape[2] == 1 else view.copy()
