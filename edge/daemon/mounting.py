@@ -28,7 +28,7 @@ def as_recorded(settings: Settings) -> Settings:
     cameras = settings.cameras
     if cameras.right and not cameras.left:
         recording = recording_of(cameras.right)
-        if recording and "right" not in recording.cameras and "left" in recording.cameras:
+        if recording and recording.first_eye == "left":
             cameras = Cameras(left=cameras.right, scene=cameras.scene)
     for camera in cameras.eyes.values():
         if not settings.face and (recording := recording_of(camera)):

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from math import nan
 
 import numpy as np
@@ -41,7 +42,7 @@ class Summary:
     def quality(self) -> Facts:
         if not len(self.times_s):
             return {"Samples": "none"}
-        rate_hz, counts, missing = self._at_the_usual_rate()
+        rate_hz, counts, missing = self._at_the_usual_rate
         expected = counts.total() + missing
         facts = {
             "Samples": f"{len(self.times_s):,} at {rate_hz:.0f} Hz",
@@ -59,7 +60,7 @@ class Summary:
         return facts
 
     def event_counts(self) -> Facts:
-        facts, counts = {}, self._at_the_usual_rate()[1]
+        facts, counts = {}, self._at_the_usual_rate[1]
         with_gaze = counts[None] / max(counts.total(), 1)
         for kind in ("blink", "closure", "fixation", "saccade"):
             durations_ms = [event.duration_ns / 1e6 for event in self.events_of(kind)]
@@ -83,6 +84,7 @@ class Summary:
             facts[f"{camera.capitalize()} camera"] = text
         return facts
 
+    @cached_property
     def _at_the_usual_rate(self) -> tuple[float, Counter[NoGaze | None], int]:
         """The rate, the samples for each reason, and those missing.
 
