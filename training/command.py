@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from edge.models.manifest import EYE_MODELS, MANIFEST
+from edge.models.manifest import MANIFEST
 from training.catalogue import METHODS
 
 MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
@@ -71,7 +71,7 @@ def train(
 
     learner = make_method(method)
     if fine_tune := fine_tune or models is not None:
-        learner.start_from(models or EYE_MODELS)
+        learner.start_from(models or learner.SHIPPED)
     real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
     run = {
         "datasets": [

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from edge.models.manifest import EYE_MODELS
 from training.catalogue import METHODS
 from training.drawing import Draw, Examples
 
@@ -23,6 +24,7 @@ class Method(nn.Module, ABC):
     REAL_SHARE: ClassVar[float] = 0.25  # of each batch, when there are labelled folders
     # Whether a step has fixed shapes and never waits for the GPU, so that it can be replayed.
     REPLAYABLE: ClassVar[bool] = False
+    SHIPPED: ClassVar[Path] = EYE_MODELS  # what fine-tuning starts from
 
     # Renders one image and its label. It runs in other processes, which should not need torch.
     draw: Draw

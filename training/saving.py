@@ -1,14 +1,15 @@
-"""Trained networks as a folder of models."""
+"""Trained networks to and from a folder of models."""
 
 import warnings
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from edge.files.atomic import replacing
-from edge.models.manifest import network_path, write_manifest
+from edge.models.manifest import network_path, read_manifest, write_manifest
 from training.method import Method
 
 OPSET = 17  # the newest that every supported TensorRT reads
@@ -39,3 +40,20 @@ def save_models(method: Method, out: Path, provenance: dict[str, Any]) -> None:
                 dynamo=False,
             )
     write_manifest(out, method.name, list(networks), "fp32", provenance)
+
+
+@torch.no_grad()
+def load_models(method: Method, models: Path, **networks: nn.Module) -> None:
+    """Into folded networks that declare their layers in the order in which they run."""
+    manifest = read_manifest(models)
+    if (manifest.method, manifest.precision) != (method.name, "fp32"):
+        raise ValueError(f"{models} does not hold {method.name} models in fp32")
+    for role, network in networks.items():
+        graph = onnx.load(network_path(models, role)).graph
+        named = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+        layers = (node for node in graph.node if node.op_type in ("Conv", "Gemm"))
+        stored = [named[name] for layer in layers for name in layer.input[1:]]
+        if [each.shape for each in stored] != [each.shape for each in network.parameters()]:
+            raise ValueError(f"{models} has other layers than this gazed trains; train anew")
+        for weights, values in zip(network.parameters(), stored, strict=True):
+            weights.copy_(torch.tensor(values))

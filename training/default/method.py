@@ -1,21 +1,19 @@
 """Trains both networks at once, so that the regressor learns on the classifier's own mistakes."""
 
-import copy
 from pathlib import Path
 
-import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from edge.models.manifest import network_path, read_manifest
 from edge.tracking.eye_tracker import CELL_PX, PUPIL_PX
 from training import eyes
 from training.augment import Dice, View, expose, product, random_turn, scaling
-from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Classifier, Layer, Regressor
+from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Classifier, Regressor, folded
 from training.losses import binary_loss, masked_mean
 from training.method import Method, Network
 from training.muon import Muon
+from training.saving import load_models
 
 CELLS = OVERVIEW_PX // CELL_PX
 RATES, FINE_TUNING_RATES = (3e-3, 0.008), (2e-4, 0.002)  # Adam's, and Muon's
@@ -65,32 +63,14 @@ class DefaultMethod(Method):
 
     def networks(self) -> dict[str, Network]:
         return {
-            "classifier": Network(_folded(self.classifier), (1, OVERVIEW_PX, OVERVIEW_PX)),
-            "regressor": Network(_folded(self.regressor), (1, CLOSE_UP_PX, CLOSE_UP_PX)),
+            "classifier": Network(folded(self.classifier), (1, OVERVIEW_PX, OVERVIEW_PX)),
+            "regressor": Network(folded(self.regressor), (1, CLOSE_UP_PX, CLOSE_UP_PX)),
         }
 
     def start_from(self, models: Path) -> None:
-        manifest = read_manifest(models)
-        if (manifest.method, manifest.precision) != (self.name, "fp32"):
-            raise ValueError(f"{models} does not hold {self.name} models in fp32")
-        for role, (module, _) in self.networks().items():
-            stored = {
-                tensor.name.removeprefix("network."): torch.tensor(
-                    onnx.numpy_helper.to_array(tensor)
-                )
-                for tensor in onnx.load(network_path(models, role)).graph.initializer
-            }
-            module.load_state_dict(stored)
-            setattr(self, role, module)
+        self.classifier, self.regressor = folded(self.classifier), folded(self.regressor)
+        load_models(self, models, classifier=self.classifier, regressor=self.regressor)
         self._fine_tuning = True
-
-
-def _folded(network: nn.Module) -> nn.Module:
-    network = copy.deepcopy(network)
-    for layer in list(network.modules()):
-        if isinstance(layer, Layer):
-            layer.fold()
-    return network
 
 
 def _random_overview(labels: Tensor) -> View:

@@ -1,11 +1,15 @@
 """Plain convolutions with channels in eights: the shapes that ONNX Runtime runs fastest."""
 
+import copy
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 OVERVIEW_PX = 96
 CLOSE_UP_PX = 48
+AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
 
 
 class Normalise(nn.Module):
@@ -30,6 +34,14 @@ class Layer(nn.Module):
         if isinstance(self.norm, nn.BatchNorm2d):
             self.conv = nn.utils.fuse_conv_bn_eval(self.conv.eval(), self.norm.eval())
             self.norm = nn.Identity()
+
+
+def folded(network: AnyNetwork) -> AnyNetwork:
+    network = copy.deepcopy(network)
+    for layer in list(network.modules()):
+        if isinstance(layer, Layer):
+            layer.fold()
+    return network
 
 
 class Classifier(nn.Module):

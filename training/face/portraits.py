@@ -1,4 +1,4 @@
-"""Labelled faces, and new looks for them: the iris moved or repainted, and the lids lowered."""
+"""Labelled faces, with the irises and lids that their labels leave out."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 from edge.files.images import read_image
-from edge.simulator import paint
-from edge.simulator.paint import Ellipse, bell, blend, ramp
 from edge.tracking.face import BY_EYE, eye_centres
 from edge.tracking.face_labels import FaceLabel
 from edge.tracking.face_views import Cut
-from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, ROWS, WIDTH, Strip
+from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, WIDTH
 
 WHOLE_PX = 256
-PUPIL_PX = 0.5 * IRIS_PX  # its radius, indoors
+MOST_MISPLACED_PX = 2  # of a labelled pupil
+OUTLINE_WEIGHT = 0.75  # against the label, since a shadow on the white can mislead it
+UNCOVERED_DEG = np.r_[-10:65:5, 120:195:5]  # where lids seldom hide the iris's outline
 
 
 class Lids(NamedTuple):
@@ -31,15 +31,11 @@ class Portrait(NamedTuple):
     lids: list[Lids]
     whole: np.ndarray  # the photograph, small and grey
 
-
-class Glance(NamedTuple):
-    """What both eyes do. Lengths are in iris radii."""
-
-    right: float
-    down: float
-    closing: float  # 0 as photographed, 1 shut
-    squint: float  # the share of the opening that the lower lid rises by
-    seed: int  # of the painted eyeball
+    def lids_at(self, x: np.ndarray) -> list[np.ndarray]:
+        """The upper and the lower lids' rows, as one line each through both eyes."""
+        left, right = self.lids
+        lines = np.where(np.arange(WIDTH) < MIDDLE_PX[0], left[1:], right[1:])
+        return [np.interp(x, COLUMNS, line).astype(np.float32) for line in lines]
 
 
 def read_portrait(label: FaceLabel) -> Portrait:
@@ -49,10 +45,27 @@ def read_portrait(label: FaceLabel) -> Portrait:
     cut = Cut.along(eyes_px, APART_PX, eyes_px.mean(axis=0))
     colours = cut.sample(pixels, WIDTH, HEIGHT)
     points_px = cut.from_frame(label.points_px) + MIDDLE_PX
+    red = colours[..., 2].astype(np.float32)  # in which skin is nearly as pale as the whites
+    for eye, middle_px in enumerate(eye_centres(points_px)):
+        if abs(points_px[eye, 0] - middle_px[0]) < IRIS_PX / 2:  # or a corner hides the outline
+            points_px[eye] = _centred_in_iris(red, points_px[eye])
     grey = colours.mean(axis=2, dtype=np.float32)
     whole = cv2.resize(pixels[..., 1], (WHOLE_PX, WHOLE_PX), interpolation=cv2.INTER_AREA)
     lids = [_find_lids(grey, *points_px[rows]) for rows in BY_EYE]
     return Portrait(colours, points_px, lids, whole)
+
+
+def _centred_in_iris(light: np.ndarray, pupil: np.ndarray) -> np.ndarray:
+    """Labels stray towards the flash's glint, and a network would learn to follow glints."""
+    steps = np.linspace(-MOST_MISPLACED_PX, MOST_MISPLACED_PX, 21)
+    shifts = np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 1, 2)
+    rays = np.column_stack([np.cos(angles := np.radians(UNCOVERED_DEG)), np.sin(angles)])
+    radii = IRIS_PX * np.linspace(0.71, 1.29, 27)
+    circles = (pupil + shifts + radii[:, None, None, None] * rays).astype(np.float32)
+    rings = np.array([cv2.remap(light, circle, None, cv2.INTER_LINEAR) for circle in circles])
+    # The root favours an edge all the way round over a strong one on one side.
+    edges = np.sqrt(np.maximum(rings[8:] - rings[:-8], 0)).mean(axis=2).max(axis=0)
+    return pupil + OUTLINE_WEIGHT * shifts[edges.argmax(), 0] * edges.any()
 
 
 def _find_lids(grey: np.ndarray, pupil: np.ndarray, left: np.ndarray, right: np.ndarray) -> Lids:
@@ -85,103 +98,3 @@ def _find_lids(grey: np.ndarray, pupil: np.ndarray, left: np.ndarray, right: np.
     upper = max(uppers, key=lambda rows: step_up(rows, whites))
     lower = max(lowers, key=lambda rows: step_up(rows, under_pupil)) + 0.7 * arch
     return Lids(across.astype(np.float32), upper, np.maximum(lower, upper).astype(np.float32))
-
-
-def change_eye(strip: Strip, eye: int, lids: Lids, glance: Glance, repaint: bool) -> None:
-    """Without `repaint`, the photographed iris slides sideways."""
-    pupil, left, right = strip.points_px[BY_EYE[eye]]
-    columns = slice(max(int(left[0]), 0), max(int(right[0]), int(left[0]), 0) + 2)
-    rows = slice(HEIGHT // 2 - 36, HEIGHT // 2 + 24)
-    across, upper, lower = (part[columns] for part in lids)
-    y, x = (
-        np.ascontiguousarray(each) for each in np.broadcast_arrays(ROWS[rows], COLUMNS[columns])
-    )
-    raised = lower - glance.squint * (lower - upper)
-    lowered = upper + glance.closing * (raised - upper)
-    rng = np.random.default_rng(glance.seed)
-
-    if repaint:
-        moved = pupil + IRIS_PX * np.array([glance.right, glance.down])
-        whites = strip.light[rows, columns][(y > upper) & (y < lower)]
-        white = float(np.percentile(whites, 88)) if whites.size else 0.7
-        eyeball = white * _eyeball(x.shape, moved - (x[0, 0], y[0, 0]), glance, rng)
-        eyeball *= 1 - rng.uniform(0.1, 0.7) * across**2
-    else:
-        moved = pupil + np.array([IRIS_PX * glance.right, 0])
-        edges = np.array([-1.1, 1.1]) * IRIS_PX
-        knots = np.maximum.accumulate([left[0], *(moved[0] + edges), right[0]])
-        source = np.interp(x, knots, [left[0], *(pupil[0] + edges), right[0]]).astype(np.float32)
-        # Rows follow the lids' arch, or the iris would drag skin along with it.
-        top, bottom = (np.interp(source[0], COLUMNS, lid).astype(np.float32) for lid in lids[1:])
-        near_iris = bell(x - float(moved[0]), 1.3 * IRIS_PX)
-        source_y = np.clip(y, top + 0.5, np.maximum(bottom - 1, top + 0.5))
-        source_y += (y - source_y) * near_iris * (y > top)
-        eyeball = cv2.remap(strip.light, source, source_y, cv2.INTER_CUBIC)
-        if rng.random() < 0.8:
-            _relight(eyeball, moved - (x[0, 0], y[0, 0]), glance, rng)
-    eyeball *= 1 - rng.uniform(0, 0.75) * bell(y - lowered, rng.uniform(1.5, 7))
-
-    source_y = y - _dragged(lowered - y, lowered - upper) + _dragged(y - raised, lower - raised)
-    skin = cv2.remap(strip.light, x, source_y, cv2.INTER_CUBIC)
-    blend(skin, eyeball, np.clip(np.minimum(y - lowered, raised - y) + 0.3, 0, 1))
-    lashes = bell(y - lowered - rng.uniform(0, 1.5), rng.uniform(1, 2.8)) * (1 - across**4)
-    lashes *= 1 + 0.2 * rng.standard_normal(len(across), np.float32)
-    darkness = rng.uniform(0.2, 0.8) * max(glance.closing, rng.random() ** 2)
-    skin *= 1 - np.clip(lashes * darkness, 0, 0.95)
-    strip.light[rows, columns] = skin
-    label_pupil(strip, eye, moved, *(np.interp(moved[0], x[0], lid) for lid in (lowered, raised)))
-
-
-def _dragged(from_margin: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """How far skin moves with a lid: its margin as one, while the skin behind it unfolds."""
-    unfolded = np.clip((from_margin - 2) / (7 + np.abs(moved)), 0, 1)
-    return moved * (1 - unfolded) * (from_margin > -1)
-
-
-def label_pupil(strip: Strip, eye: int, pupil_px: np.ndarray, upper: float, lower: float) -> None:
-    """Marks the middle of what shows of it, between the lids' rows `upper` and `lower`."""
-    top, bottom = np.clip(pupil_px[1] + np.array([-PUPIL_PX, PUPIL_PX]), upper, lower)
-    opening = (lower - upper) / IRIS_PX
-    # Shut lids hide where the eye looks, so the mark goes to their middle.
-    x = np.interp(opening, (0.1, 0.3), (eye_centres(strip.points_px)[eye, 0], pupil_px[0]))
-    strip.points_px[eye] = x, (top + bottom) / 2
-    strip.closed[eye] = np.interp(opening, (0.25, 0.55), (1, 0))
-    strip.covered[eye] = np.interp((pupil_px[1] - upper) / IRIS_PX, (0.1, 0.4), (1, 0))
-
-
-def _eyeball(
-    shape: tuple[int, ...], pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
-) -> np.ndarray:
-    eyeball = np.full(shape, rng.uniform(0.65, 1.15), np.float32)
-    across = 2 * IRIS_PX * rng.uniform(0.86, 1.1)
-    iris = Ellipse(pupil_px[0], pupil_px[1], across, across * (1 - 0.13 * glance.right**2), 90)
-    radius = np.hypot(*paint.unit_disc(iris, (slice(0, shape[0]), slice(0, shape[1]))))
-    tone = rng.uniform(0.25, 0.85) ** 2 * (1 + 0.12 * paint.smooth_noise(rng, shape, 2.5))
-    tone *= 1 - rng.uniform(0, 0.5) * bell(radius - 0.9, 0.2)
-    tone *= 1 - rng.uniform(0.4, 0.9) * ramp(rng.uniform(0.25, 0.55) - radius, 0.15)
-    blend(eyeball, tone, ramp(1 - radius, rng.uniform(0.12, 0.3)))
-    _add_glints(eyeball, pupil_px, glance, rng)
-    return eyeball
-
-
-def _relight(
-    eyeball: np.ndarray, pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
-) -> None:
-    """The studio's flash marks every pupil alike and whitens every eye; a room does neither."""
-    height, width = eyeball.shape
-    from_pupil = np.hypot(COLUMNS[:width] - float(pupil_px[0]), ROWS[:height] - float(pupil_px[1]))
-    matt = cv2.morphologyEx(eyeball, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    blend(eyeball, matt, ramp(0.75 * IRIS_PX - from_pupil, 2))
-    eyeball *= rng.uniform(0.6, 1.05)
-    _add_glints(eyeball, pupil_px, glance, rng)
-
-
-def _add_glints(
-    eyeball: np.ndarray, pupil_px: np.ndarray, glance: Glance, rng: np.random.Generator
-) -> None:
-    """Lamps hang overhead, and windows and screens leave wide marks."""
-    for _ in range(rng.choice(3, p=(0.35, 0.4, 0.25))):
-        x, y = pupil_px + IRIS_PX * (rng.normal(0, (0.4, 0.3)) - (0.4 * glance.right, 0.22))
-        size = rng.uniform(1.1, 2.9) ** 2
-        glint = Ellipse(x, y, size, min(size, rng.uniform(1, 3.5)), rng.normal(0, 25))
-        paint.spot(eyeball, glint, 1.4, 1.5, rng.uniform(0.2, 1))

@@ -20,10 +20,12 @@ from edge.tracking.labels import Label, labels_file, read_labels
 from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 from training.face import surroundings
-from training.face.portraits import Glance, Portrait, change_eye, label_pupil, read_portrait
+from training.face.portraits import Portrait, read_portrait
+from training.face.retouching import Glance, borrow_skin, change_eye, label_pupil
 from training.face.strips import APART_PX, HEIGHT, IRIS_PX, WIDTH, Strip
 
 EYE_PHOTO_PX = 0.8 * APART_PX  # a remote camera's crop of one eye runs from the brow to the cheek
+PORTRAIT_SLACK_PX = 0.25
 
 
 class Source(NamedTuple):
@@ -54,8 +56,7 @@ def draw_face(
     rng: np.random.Generator, sources: tuple[Source, ...] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     portraits, eyes = _read(sources)
-    portrait = portraits[rng.integers(len(portraits))] if portraits else None
-    strip = _no_face(portrait, rng) if rng.random() < 0.05 else _face(portrait, eyes, rng)
+    strip = _no_face(portraits, rng) if rng.random() < 0.05 else _face(portraits, eyes, rng)
     return surroundings.photograph(strip.light, rng)[None], strip.label()
 
 
@@ -73,9 +74,12 @@ def _read(sources: tuple[Source, ...]) -> tuple[list[Portrait], list[Label]]:
     return portraits, eyes
 
 
-def _face(portrait: Portrait | None, eyes: list[Label], rng: np.random.Generator) -> Strip:
-    if portrait:
-        strip = _grey(portrait, rng.dirichlet((1, 3, 2)))
+def _face(portraits: list[Portrait], eyes: list[Label], rng: np.random.Generator) -> Strip:
+    if portraits:
+        portrait, other = (portraits[row] for row in rng.integers(len(portraits), size=2))
+        strip = _grey(portrait, weights := rng.dirichlet((1, 3, 2)))
+        if rng.random() < 0.6:
+            borrow_skin(strip, portrait, other, _grey(other, weights).light)
     else:
         strip = Strip(0.55 + 0.03 * paint.smooth_noise(rng, surroundings.SHAPE, 30))
     kind = rng.choice(["warped", "painted", "rendered", "photo"], p=[0.33, 0.35, 0.1, 0.22])
@@ -87,10 +91,10 @@ def _face(portrait: Portrait | None, eyes: list[Label], rng: np.random.Generator
         return strip
 
     glance = _random_glance(rng, sliding=kind == "warped")
-    if portrait and kind != "rendered":
+    if portraits and kind != "rendered":
         for eye, lids in enumerate(portrait.lids):
             change_eye(strip, eye, lids, glance, repaint=kind != "warped")
-        strip.slack_px = 0.4 * (kind == "warped")
+        strip.slack_px = PORTRAIT_SLACK_PX * (kind == "warped")
     else:
         _paste_rendered(strip, glance, rng)
     for chance, change in (
@@ -108,7 +112,7 @@ def _face(portrait: Portrait | None, eyes: list[Label], rng: np.random.Generator
 
 def _grey(portrait: Portrait, weights: np.ndarray) -> Strip:
     light = cv2.transform(portrait.colours.astype(np.float32), weights[None] / 255)
-    return Strip(light, portrait.points_px.copy(), slack_px=0.4)
+    return Strip(light, portrait.points_px.copy(), slack_px=PORTRAIT_SLACK_PX)
 
 
 def _random_glance(rng: np.random.Generator, sliding: bool) -> Glance:
@@ -181,10 +185,11 @@ def _paste_rendered(strip: Strip, glance: Glance, rng: np.random.Generator) -> N
         label_pupil(strip, eye, pupil_px, *(pupil_px[1] + IRIS_PX * ([upper, lower] - offset[1])))
 
 
-def _no_face(portrait: Portrait | None, rng: np.random.Generator) -> Strip:
+def _no_face(portraits: list[Portrait], rng: np.random.Generator) -> Strip:
     """A room, or the parts of a face that look most like eyes: the nostrils and the mouth."""
-    if portrait and rng.random() < 0.6:
-        lower_face = portrait.whole[int(0.56 * len(portrait.whole)) :]
+    if portraits and rng.random() < 0.6:
+        whole = portraits[rng.integers(len(portraits))].whole
+        lower_face = whole[int(0.56 * len(whole)) :]
         height = int(len(lower_face) * rng.uniform(0.3, 0.9))
         size = np.array([height, height * WIDTH // HEIGHT])
         top, left = (rng.beta((1, 3), 3) * (lower_face.shape - size)).astype(int)

@@ -1,22 +1,26 @@
 """The shipped webcam method: one small network, run on a close-up of each eye."""
 
 import math
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from edge.models.manifest import FACE_MODELS
 from edge.tracking.face_tracker import CLOSE_UP_APART_PX
 from training.augment import Dice, View, expose, matrices
-from training.default.networks import Layer, Normalise
+from training.default.networks import Layer, Normalise, folded
 from training.face import strips
 from training.face.method import FaceMethod
 from training.losses import binary_loss, masked_mean
 from training.method import Network
 from training.muon import Muon
+from training.saving import load_models
 
 WIDTH, HEIGHT, CELL_PX = 64, 48, 4
 HIT_PX = 0.05 * CLOSE_UP_APART_PX
+RATES, FINE_TUNING_RATES = (2e-3, 0.008), (4e-4, 0.002)  # Adam's, and Muon's
 
 
 class Landmarks(nn.Module):
@@ -60,10 +64,12 @@ class Landmarks(nn.Module):
 
 class SmallMethod(FaceMethod):
     BATCH = {"cpu": 32, "cuda": 192}  # noqa: RUF012
+    SHIPPED = FACE_MODELS
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.landmarks = Landmarks()
+        self._rates = RATES
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
@@ -102,15 +108,21 @@ class SmallMethod(FaceMethod):
             layer.conv.weight for layer in self.modules() if isinstance(layer, Layer)
         ]
         others = [each for each in self.parameters() if all(each is not one for one in hidden)]
-        adam = torch.optim.AdamW(others, torch.tensor(2e-3, device=device), (0.9, 0.98), fused=True)
+        rate, matrix_rate = (torch.tensor(each, device=device) for each in self._rates)
+        adam = torch.optim.AdamW(others, rate, (0.9, 0.98), fused=True)
         adam.param_groups[0]["capturable"] = device.type == "cuda"
-        return [adam, Muon(hidden, torch.tensor(0.008, device=device))]
+        return [adam, Muon(hidden, matrix_rate)]
 
     def pace(self, progress: float) -> float:
         return min(0.05 + progress / 0.02, 1 - progress)
 
     def networks(self) -> dict[str, Network]:
         return {"landmarks": Network(self.landmarks, (1, HEIGHT, WIDTH))}
+
+    def start_from(self, models: Path) -> None:
+        self.landmarks = folded(self.landmarks)
+        load_models(self, models, landmarks=self.landmarks)
+        self._rates = FINE_TUNING_RATES
 
 
 def _elected(scores: Tensor, votes_px: Tensor) -> Tensor:

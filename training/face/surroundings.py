@@ -22,6 +22,9 @@ def reshape(strip: Strip, rng: np.random.Generator) -> None:
     right = right + 1.3 * paint.smooth_noise(rng, SHAPE, 36)
     down = (height - 1) * _DOWN + 1.3 * paint.smooth_noise(rng, SHAPE, 36)
     down += rng.normal(0, 3) * bell(_DOWN + 26, 12)  # raised or lowered brows
+    near_eye = bell(_FROM_EYE, 30) * bell(_DOWN, 26)
+    slant, arch = rng.normal(0, (0.06, 0.002)).tolist()  # a nod bends the lids
+    down += near_eye * _FROM_EYE * (slant + arch * _FROM_EYE)
     source = cv2.merge([COLUMNS + right, ROWS + down])
     strip.light = cv2.remap(strip.light, source, None, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
 
@@ -122,10 +125,10 @@ def photograph(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     light = cv2.pow(np.maximum(light, 0), gamma)
     if rng.random() < 0.08:  # the head moves during the exposure
         light = cv2.blur(light, (int(rng.choice([3, 5, 7])), int(rng.choice([1, 1, 3]))))
-    zoom = min(1.0, np.exp(rng.triangular(np.log(0.29), np.log(0.5), 0.4)))
+    zoom = min(1.0, np.exp(rng.triangular(np.log(0.29), np.log(0.7), 0.4)))
     size = round(WIDTH * zoom), round(HEIGHT * zoom)
     small = cv2.resize(light, size, interpolation=cv2.INTER_AREA)
-    small = cv2.pow(paint.blur(small, rng.triangular(0.3, 0.3, 1.05) ** 2), 1 / gamma)
+    small = cv2.pow(paint.blur(small, rng.triangular(0.3, 0.3, 0.9) ** 2), 1 / gamma)
     if rng.random() < 0.4:  # cameras sharpen
         small += rng.uniform(0, 1.2) * (small - paint.blur(small, 1.0))
     sensor = Sensor(

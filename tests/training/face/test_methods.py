@@ -6,11 +6,14 @@ torch = pytest.importorskip("torch")
 
 from safetensors.torch import save_file  # noqa: E402
 
+from edge.models.manifest import EYE_MODELS  # noqa: E402
 from edge.tracking.face import COLUMNS  # noqa: E402
+from edge.tracking.face_labels import FaceLabel  # noqa: E402
 from edge.tracking.face_scores import score_faces  # noqa: E402
 from training.drawing import draw_examples  # noqa: E402
 from training.face import resnet, strips  # noqa: E402
 from training.face.larumbe import LarumbeMethod, normalised_l1  # noqa: E402
+from training.face.portraits import read_portrait  # noqa: E402
 from training.face.scenes import Source, draw_face, read_strips  # noqa: E402
 from training.saving import save_models  # noqa: E402
 
@@ -45,6 +48,18 @@ def test_painted_irises_lie_where_their_labels_say(real_data):
         assert darkness @ np.arange(-10, 11) / darkness.sum() == pytest.approx(0, abs=1.5)
 
 
+@pytest.mark.parametrize("stray_px", [(0, 0), (1.6, 0), (-1, -1.2)])
+def test_a_stray_label_moves_to_the_middle_of_the_iris(tmp_path, stray_px):
+    irises = np.array([[72.0, 70], [168, 70]])
+    pixels = np.full((144, 240), 200, np.uint8)
+    for centre in irises:
+        cv2.circle(pixels, (16 * centre).astype(int).tolist(), 16 * 9, 60, -1, cv2.LINE_AA, 4)
+    cv2.imwrite(str(path := tmp_path / "face.png"), pixels)
+    corners = [[52, 70], [92, 70], [148, 70], [188, 70]]
+    found = read_portrait(FaceLabel(path, "", np.vstack([irises + stray_px, corners]))).points_px
+    assert np.abs(found[:2] - strips.EYES_PX).max() < 0.6
+
+
 def test_subjects_are_left_out(faces):
     everyone = len(read_strips(Source(faces, frozenset())).images)
     assert len(read_strips(Source(faces, frozenset("0"))).images) == everyone - 1
@@ -55,6 +70,14 @@ def test_subjects_are_left_out(faces):
 def test_the_small_method_trains_and_is_scored(gazed, faces, tmp_path):
     gazed("train", faces, "--method", "face", "--steps", 3, "--batch", 4, "--out", tmp_path / "m")
     assert len(score_faces(faces, tmp_path / "m", crops="labels")) > 3
+
+
+def test_the_shipped_model_is_fine_tuned(gazed, faces, tmp_path):
+    options = ["--method", "face", "--fine-tune", "--steps", 2, "--batch", 4]
+    gazed("train", faces, *options, "--out", tmp_path / "m")
+    assert np.median(score_faces(faces, tmp_path / "m", crops="labels")) < 0.03
+    eye_models = gazed("train", *options, "--models", EYE_MODELS, "--out", tmp_path, fails=True)
+    assert "does not hold face models" in eye_models.stderr
 
 
 def test_the_papers_loss_is_the_l1_error_over_the_pupil_distance():
