@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from calibration.eyeball import EyeMap, fit_eye
+from calibration.eyeball import EyeMap, fit_eye, residuals_deg
 from calibration.fit import TOLERANCE_DEG
 from calibration.lens import Lens, angles_deg, directions_deg
 from calibration.model import Calibration, Eye
@@ -22,6 +22,8 @@ MAX_GLANCE_S = 1.2
 DELAYS_S = np.arange(-0.1, 0.2501, 0.002)
 MIN_TIMING_S = 2.5  # a shorter path does not turn back, and so cannot show a delay
 MIN_SAMPLES = 10
+ROUGH_SAMPLES = 80
+BRIEF_S = 8.0
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,7 @@ def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None, jump_deg: float
         return rows
     lapse = _near_blinks(rows.time_s, seen)
     pupil_px, rays = rows.pupil_px[seen], lens.rays(rows.target_px[seen])
-    some = np.linspace(0, len(seen) - 1, 80).astype(int)
-    eye = eye or fit_eye(pupil_px[some], rays[some], TOLERANCE_DEG)
+    eye = eye or _rough_map(pupil_px, rays, brief=np.ptp(rows.time_s) < BRIEF_S)
     offsets_deg = directions_deg(eye.rays(pupil_px)) - directions_deg(rays)
     jumps = np.r_[0, angles_deg(rays[1:], rays[:-1]) > jump_deg].cumsum()
     away = np.concatenate(
@@ -103,6 +104,20 @@ def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None, jump_deg: float
     if away.mean() <= 1 - MIN_FOLLOWED_SHARE:  # more is no lapse, and the fit must see it
         lapse[seen[away]] = True
     return replace(rows, confidence=np.where(lapse, 0, rows.confidence))
+
+
+def _rough_map(pupil_px: np.ndarray, rays: np.ndarray, brief: bool) -> EyeMap:
+    """A brief path lets a map bend to a glance. One made without it fits the rest far better."""
+    some = np.linspace(0, len(rays) - 1, ROUGH_SAMPLES).astype(int)
+
+    def fitted(rows: np.ndarray, handicap: float = 1) -> tuple[float, EyeMap]:
+        eye = fit_eye(pupil_px[rows], rays[rows], TOLERANCE_DEG)
+        return handicap * float(np.median(residuals_deg(eye, pupil_px[some], rays[some]))), eye
+
+    quarter = ROUGH_SAMPLES // 4
+    starts = range(0, ROUGH_SAMPLES - quarter + 1, quarter // 2) if brief else ()
+    partial = (fitted(np.delete(some, np.s_[n : n + quarter]), handicap=1.5) for n in starts)
+    return min([fitted(some), *partial], key=lambda fit: fit[0])[1]
 
 
 def _near_blinks(time_s: np.ndarray, seen: np.ndarray) -> np.ndarray:

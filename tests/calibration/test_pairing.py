@@ -42,6 +42,16 @@ def test_a_glance_and_a_blink_become_data_loss():
     assert 0.08 < quality.data_loss < 0.12
 
 
+@pytest.mark.parametrize("first", [50, 200, 330])
+def test_a_glance_does_not_bend_a_brief_sweep(first):
+    looked_px = sweep_px(TIME_S[: 4 * HZ])
+    looked_px[first : first + 60] += (-60, 90)
+    pairs, _ = pair_traces(eye_trace(looked_px), marker_trace(), LENS, None, swept=True)
+    glancing = np.isin(np.round(pairs["right"].time_s * HZ), range(first, first + 60))
+    assert pairs["right"].seen[glancing].mean() < 0.1
+    assert pairs["right"].seen[~glancing].mean() > 0.9
+
+
 def test_a_lasting_error_and_stray_pupils_stay_in_the_accuracy():
     looked_px = sweep_px(TIME_S)
     looked_px[600:] += (60, 0)
