@@ -21,19 +21,26 @@ def declared_size(path: Path) -> int:
 
 
 def is_broken_avi(path: Path) -> bool:
-    """Whether some chunk is not where the one before it ends."""
+    """Whether some chunk is not where the one before it ends, or belongs to no stream."""
     with path.open("rb") as file:
         head = file.read(12)
         if head[8:] != b"AVI ":
             return False
-        at, end = len(head), declared_size(path)
+        at, end, streams = len(head), declared_size(path), 0
         while at + 8 <= end:
             file.seek(at)
             name, size = file.read(4), int.from_bytes(file.read(4), "little")
-            if not re.fullmatch(rb"[ -~]{4}", name):
+            streams += name == b"strh"
+            if not _is_avi_chunk(name, streams):
                 return True
             at += 12 if name in (b"RIFF", b"LIST") else 8 + size + size % 2
         return at > end + 1
+
+
+def _is_avi_chunk(name: bytes, streams: int) -> bool:
+    if data := re.fullmatch(rb"(\d\d)(?:d[bc]|wb|pc|tx|sb|ix|__)", name):
+        return int(data[1]) < streams
+    return bool(re.fullmatch(rb"[A-Za-z_][\w ]{3}", name)) and name[2:] not in (b"db", b"dc")
 
 
 def _chain_size(file: BinaryIO, real_size: int) -> int:

@@ -117,6 +117,16 @@ def test_a_hole_in_an_avi_is_not_passed_over(tmp_path, codec, filler):
         list(open_footage(path))
 
 
+@pytest.mark.parametrize("name", [b"01dc", b"p0dc", b"0 dc"])
+def test_a_frame_lost_to_a_flipped_bit_is_not_passed_over(tmp_path, name):
+    path = write_video(tmp_path / "a.avi", count=50)
+    data = path.read_bytes()
+    at = [found.start() for found in re.finditer(b"00dc", data) if found.start() > 4096][20]
+    path.write_bytes(data[:at] + name + data[at + 4 :])
+    with pytest.raises(ValueError, match="is damaged"):
+        list(open_footage(path))
+
+
 def test_an_avi_of_sparse_delayed_frames_is_sound(tmp_path):
     sparse = ["-vf", "select='not(mod(n,4))'", "-c:v", "libx264"]
     ffmpeg("-i", write_video(tmp_path / "a.avi", count=50), *sparse, tmp_path / "b.avi")
