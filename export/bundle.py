@@ -59,10 +59,20 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
                 shutil.copytree(path, copy, dirs_exist_ok=True)
             else:
                 shutil.copy(path, copy)
+    _check_backend(settings, models)
     if settings.face and not settings.face_detector:  # the headset may have no internet
         from edge.tracking.face_detector import BUNDLED, fetch_detector
 
         write_atomically(folder / "models" / BUNDLED.parent.name / BUNDLED.name, fetch_detector())
+
+
+def _check_backend(settings: "Settings", models: Path | None) -> None:
+    from edge.inference.backends import backends_named
+    from edge.models.manifest import EYE_MODELS, FACE_MODELS
+
+    if settings.backend.lower() != "auto":
+        shipped = FACE_MODELS if settings.face else EYE_MODELS
+        backends_named(settings.backend, settings.models or models or shipped)
 
 
 def _named_files(settings: "Settings") -> dict[Path, Callable[[Path], object]]:

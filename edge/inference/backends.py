@@ -54,25 +54,28 @@ def choose_backend(name: str = "auto", models: Path | None = None) -> Backend:
     Only "auto" falls back to the CPU. With a GPU, the first call builds and times the engines.
     """
     models = models or EYE_MODELS
-    runtime, _, precision = name.lower().partition(":")
     if name.lower() == "auto":
         backend = _automatic(models)
         if backend.fallback:
             log.warning("running on the CPU, not the GPU: %s", backend.fallback)
         return backend
+    backends = backends_named(name, models)
+    if backends[0].runtime == GPU and (problem := gpu_problem()):
+        raise RuntimeError(f"the back end {GPU} cannot run here: {problem}")
+    return _fastest(backends, measure_backends(models)) if name.lower() == GPU else backends[0]
+
+
+def backends_named(name: str, models: Path) -> list[Backend]:
+    """Whether or not they can run on this machine."""
+    runtime, _, precision = name.lower().partition(":")
     if runtime not in RUNNERS:
         raise ValueError(
             f"there is no back end {name!r}; use auto, {CPU} or {GPU}, "
             f"or add a precision as in {GPU}:fp16"
         )
-    if runtime == GPU and (problem := gpu_problem()):
-        raise RuntimeError(f"the back end {GPU} cannot run here: {problem}")
     backends = backends_of(models, runtime)
-    if not precision:
-        return _fastest(backends, measure_backends(models)) if runtime == GPU else backends[0]
-    for backend in backends:
-        if backend.precision == precision:
-            return backend
+    if named := [backend for backend in backends if precision in ("", backend.precision)]:
+        return named
     raise ValueError(
         f"{models} has no precision {precision!r}, only "
         f"{', '.join(backend.precision for backend in backends)}; `gazed export` makes the others"

@@ -78,6 +78,13 @@ def test_a_file_that_would_fail_on_the_headset_is_refused(tmp_path, name, cause)
         add_settings(tmp_path / "bundle", tmp_path / "a.toml", None)
 
 
+def test_the_back_end_needs_its_precision_but_no_gpu_here(tmp_path):
+    (config := tmp_path / "a.toml").write_text('backend = "tensorrt:int8"\n' + SETTINGS)
+    add_settings(tmp_path / "shipped", config, None)
+    with pytest.raises(ValueError, match="no precision 'int8', only fp32"):
+        add_settings(tmp_path / "own", config, Path(__file__).parents[1] / "fixtures/models-v1")
+
+
 def test_a_webcam_gets_its_detector(tmp_path):
     write_entry(cache_path("yunet", {"sha256": YUNET_SHA256}), b"fetched before")
     (tmp_path / "a.toml").write_text("face = true\n" + SETTINGS)
