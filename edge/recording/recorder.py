@@ -27,6 +27,26 @@ _NOT_STORED = ("event.", "recording.", layout.CALIBRATION_CHANGED)
 log = logging.getLogger(__name__)
 
 
+class _Turns:
+    """A recording may start while the last is still being written. Listeners hear them in turn."""
+
+    def __init__(self, announce: Callable[[Notice], None]) -> None:
+        self._announce = announce
+        self._lock = threading.Lock()
+        self._untold: dict[Path, list[Notice]] = {}
+
+    def tell(self, recording: Path, notice: Notice) -> None:
+        with self._lock:
+            self._untold.setdefault(recording, []).append(notice)
+            for path, notices in list(self._untold.items()):
+                self._untold[path] = []
+                for each in notices:
+                    self._announce(each)
+                if not (notices and notices[-1].subject == "recording.stopped"):
+                    break
+                del self._untold[path]
+
+
 class Recorder(Service):
     def __init__(
         self,
@@ -37,7 +57,7 @@ class Recorder(Service):
     ) -> None:
         """`about` is stored with every recording: the settings and the model's identity."""
         self._folder = folder.absolute()
-        self._announce = announce
+        self._turns = _Turns(announce)
         self._calibration = calibration
         self._about = {"gazed_version": __version__, **about}
         self._lock = threading.Lock()
@@ -64,7 +84,7 @@ class Recorder(Service):
             spool = Spool(open_writer, partial(self._ended, path))
             self._spools = [*(earlier for earlier in self._spools if earlier.writing), spool]
             details = {"path": str(path), "name": path.name}
-            self._announce(Notice("recording.started", self._start_ns, details))
+            self._turns.tell(path, Notice("recording.started", self._start_ns, details))
             spool.start()  # only now, so that a failure is announced after the start
         log.info("recording to %s", path)
         return path
@@ -131,7 +151,7 @@ class Recorder(Service):
         if error:
             log.error("recording to %s stopped: %s", path, error)
         details = {"path": str(path), "error": error}
-        self._announce(Notice("recording.stopped", time.monotonic_ns(), details))
+        self._turns.tell(path, Notice("recording.stopped", time.monotonic_ns(), details))
 
 
 def _unix_offset_ns() -> int:

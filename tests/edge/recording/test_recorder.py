@@ -152,6 +152,22 @@ def test_a_stalled_disk_stops_the_recording_and_loses_nothing(rig, monkeypatch, 
     recovered.set()
 
 
+def test_recordings_are_announced_in_turn_without_waiting_for_the_disk(rig, monkeypatch):
+    recovered = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda _: recovered.wait())
+    paths = []
+    for name in "abc":
+        paths.append(rig.recorder.start(name))
+        rig.feed(scanpath(0.1))
+        rig.recorder.stop()
+    recovered.set()
+    rig.recorder.close()
+    assert [(notice.subject, notice.details["path"]) for notice in rig.notices] == [
+        (f"recording.{edge}", str(path)) for path in paths for edge in ("started", "stopped")
+    ]
+    assert [len(list(open_recording(path).samples())) for path in paths] == [20] * 3
+
+
 def test_the_backlog_is_bounded(rig, monkeypatch):
     monkeypatch.setattr(spool, "MAX_BACKLOG_BYTES", 5000)
     rig.recorder.start()
