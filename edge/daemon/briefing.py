@@ -20,6 +20,7 @@ class Briefing(BaseModel):
     calibration: Calibration | None
     wearer: str | None
     recording: bool
+    recording_name: str | None = None
     restarts: int = 0
     pupil_api: PupilApiState | None = None
     report: dict[str, Any] = {"cameras": {}, "sizes": {}, "samples": 0, "dropped": {}}

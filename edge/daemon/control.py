@@ -155,7 +155,8 @@ class DaemonControl:
 
     def save_progress(self) -> None:
         """Tells the fast process what the next side process must resume."""
-        self._link.send("resume", self._calibrator.status()["wearer"], self.recording)
+        wearer = self._calibrator.status()["wearer"]
+        self._link.send("resume", wearer, self.recording, self._recorder.name)
 
     def _apply(self, calibration: Calibration | None) -> None:
         self._calibration = calibration

@@ -166,7 +166,7 @@ class SideLoop:
 def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
     loop = SideLoop(briefing, link, listener, stack)
     if briefing.recording:
-        _start_recording(loop.control, again=briefing.restarts > 0)
+        _start_recording(loop.control, briefing)
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())
@@ -177,11 +177,11 @@ def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitS
     return loop
 
 
-def _start_recording(control: DaemonControl, again: bool) -> None:
+def _start_recording(control: DaemonControl, briefing: Briefing) -> None:
     try:
-        control.start_recording()
+        control.start_recording(briefing.recording_name)
     except OSError as error:
-        if not again:
+        if not briefing.restarts:
             raise
         log.error("The recording could not be resumed: %s", describe(error))
 

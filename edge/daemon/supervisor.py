@@ -199,7 +199,8 @@ class SideProcess:
                     calibration = text and Calibration.model_validate_json(text)
                     self._briefing.calibration = calibration
                     self.calibrations.append(calibration)
-                case ("resume", wearer, recording):
+                case ("resume", wearer, recording, name):
+                    self._briefing.recording_name = name
                     self._briefing.wearer, self._briefing.recording = wearer, recording
                 case ("pupil_api", ports, clock_offset_s):
                     self._briefing.pupil_api = PupilApiState(tuple(ports), clock_offset_s)

@@ -62,6 +62,7 @@ class Recorder(Service):
         self._about = {"gazed_version": __version__, **about}
         self._lock = threading.Lock()
         self._spools: list[Spool] = []  # the last is the current one; others may still be writing
+        self.name: str | None = None  # as it was asked for
         self._path: Path | None = None
         self._start_ns = self._unix_offset_ns = 0
         self._stored_calibration: Calibration | None = None
@@ -77,6 +78,7 @@ class Recorder(Service):
             self._path = path = _new_folder(
                 self._folder, name or time.strftime("%Y-%m-%d_%H-%M-%S")
             )
+            self.name = name
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
             self._stored_calibration = None
             start_unix_ns = self._start_ns + self._unix_offset_ns

@@ -173,6 +173,10 @@ def test_the_side_process_is_restarted_and_resumes_recording(headset, tmp_path):
     _, daemon = headset("--record", tmp_path / "recordings")
     for restarts, how in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
         wait_for(lambda: daemon.ask("status")["healthy"])
+        if restarts == 2:
+            daemon.ask("stop_recording")
+            daemon.ask("start_recording", name="trial")
+            wait_for(lambda: daemon.ask("status")["recording"]["seconds"] > 0.5)
         side_pid = daemon.ask("status")["side_pid"]
         os.kill(side_pid, how)
         daemon.stream.until(both_eyes)
@@ -180,7 +184,8 @@ def test_the_side_process_is_restarted_and_resumes_recording(headset, tmp_path):
         status = daemon.ask("status")
         assert status["side_restarts"] == restarts
         assert status["recording"]["active"] and status["calibration"]["calibrated"]
-    assert len(list((tmp_path / "recordings").iterdir())) == 3
+    names = sorted(path.name for path in (tmp_path / "recordings").iterdir())
+    assert len(names) == 4 and names[2:] == ["trial", "trial-002"]
 
 
 def test_even_a_hung_side_process_ends_with_its_parent(headset):
