@@ -38,7 +38,7 @@ def is_broken_avi(path: Path) -> bool:
 
 
 def _is_avi_chunk(name: bytes, streams: int) -> bool:
-    if data := re.fullmatch(rb"(\d\d)(?:d[bc]|wb|pc|tx|sb|ix|__)", name):
+    if data := re.fullmatch(rb"(\d\d)\w\w", name):
         return int(data[1]) < streams
     return bool(re.fullmatch(rb"[A-Za-z_][\w ]{3}", name)) and name[2:] not in (b"db", b"dc")
 
