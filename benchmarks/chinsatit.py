@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import os
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -120,8 +119,7 @@ def main(
     """Leave each subject of DATASET out in turn. The same command resumes an interrupted run."""
     split = split_subjects(read_labels(dataset), folds)
     render_test_set(out / "rendered", rendered)
-    cores = max(1, (os.cpu_count() or 1) // jobs)
-    run = partial(run_fold, dataset=dataset, out=out, steps=steps, narrowing=narrowing, cores=cores)
+    run = partial(run_fold, dataset=dataset, out=out, steps=steps, narrowing=narrowing, jobs=jobs)
     names, turns = zip(*((name, fold) for fold in split for name in METHODS), strict=True)
     outcomes: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:

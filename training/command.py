@@ -1,6 +1,5 @@
 """`gazed train`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -61,12 +60,7 @@ def train(
     from training import loop
     from training.method import make_method
 
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if device == "cuda" and not torch.cuda.is_available():
-        raise ValueError("PyTorch finds no GPU here; use --device cpu")
-    cores = os.cpu_count() or 1
-    workers = max(1, cores - 1 if device == "cuda" else cores // 3)
-    torch.set_num_threads(max(1, cores - workers))
+    device, workers = loop.share_machine(device)
     torch.manual_seed(seed)
 
     learner = make_method(method)
@@ -82,7 +76,8 @@ def train(
         "fine_tuned": fine_tune,
         "seed": seed,
     }
-    minutes = minutes or (FINE_TUNING_MINUTES if fine_tune else MINUTES)
+    from_imagenet = models is not None and models.is_file()
+    minutes = minutes or (FINE_TUNING_MINUTES if fine_tune and not from_imagenet else MINUTES)
     progress = loop.train(
         learner, real, loop.Plan(minutes, steps, device, workers, batch, seed), out, run
     )

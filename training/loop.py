@@ -1,5 +1,6 @@
 """The one training loop, for every method."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -21,6 +22,7 @@ from training.saving import save_models
 
 REPORT_EVERY_S = 2.0
 SAVE_EVERY_S = 30.0
+MOST_CORES = 32  # each worker holds its own copy of the labelled faces
 Step = Callable[[], dict[str, Tensor]]
 
 
@@ -38,6 +40,17 @@ class Plan:
     def share_done(self, progress: Progress) -> float:
         by_steps = progress.steps / self.steps if self.steps else 0.0
         return min(1.0, max(by_steps, progress.seconds / 60 / self.minutes))
+
+
+def share_machine(device: str | None = None, jobs: int = 1) -> tuple[str, int]:
+    """The device, and how many workers draw for each of `jobs`. PyTorch gets the other cores."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("PyTorch finds no GPU here; use --device cpu")
+    cores = min(len(os.sched_getaffinity(0)) // jobs, MOST_CORES)
+    workers = max(1, cores - 1 if device == "cuda" else cores // 3)
+    torch.set_num_threads(max(1, cores - workers))
+    return device, workers
 
 
 def train(
@@ -58,10 +71,12 @@ def train(
     with closing(Pool(real, method.REAL_SHARE, method.draw, seed, plan.workers, device)) as pool:
         pool.renew(0, at_least=min(8, plan.steps or 8) * batch)
         step: Step = partial(_step, method, optimizers, pool, batch)
+        pace = _pacer(method, optimizers)
         if device.type == "cuda" and method.REPLAYABLE:
+            pace(plan.share_done(progress))  # recording takes a few real steps
             step = _replayed(step)
         try:
-            _repeat(step, batch, method, pool, plan, checkpoint, progress)
+            _repeat(step, batch, pace, pool, plan, checkpoint, progress)
         except KeyboardInterrupt:
             checkpoint.save(progress)
             tqdm.write("Saved. The same command goes on from here.", sys.stderr)
@@ -74,29 +89,38 @@ def train(
     return progress
 
 
+def _pacer(method: Method, optimizers: list[torch.optim.Optimizer]) -> Callable[[float], None]:
+    """Sets the learning rates for the share of the run that is done."""
+    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+    full_rates = [float(group["lr"]) for group in groups]
+
+    def pace(done: float) -> None:
+        factor = method.pace(done)
+        for group, rate in zip(groups, full_rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * factor)
+            else:
+                group["lr"] = rate * factor
+
+    return pace
+
+
 def _repeat(
     step: Step,
     batch: int,
-    method: Method,
+    pace: Callable[[float], None],
     pool: Pool,
     plan: Plan,
     checkpoint: Checkpoint,
     progress: Progress,
 ) -> None:
-    groups = [group for optimizer in checkpoint.optimizers for group in optimizer.param_groups]
-    full_rates = [float(group["lr"]) for group in groups]
     started = time.monotonic() - progress.seconds
     reported = saved = progress.seconds
     first_step = progress.steps
     layout = "Training {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, initial=plan.share_done(progress), bar_format=layout, disable=None) as bar:
         while (done := plan.share_done(progress)) < 1:
-            pace = method.pace(done)
-            for group, rate in zip(groups, full_rates, strict=True):
-                if isinstance(group["lr"], Tensor):
-                    group["lr"].fill_(rate * pace)
-                else:
-                    group["lr"] = rate * pace
+            pace(done)
             losses = step()
             pool.renew((progress.steps - first_step) * batch)
             progress.steps, progress.seconds = progress.steps + 1, time.monotonic() - started

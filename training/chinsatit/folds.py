@@ -31,7 +31,7 @@ def split_subjects(labels: list[Label], folds: int | None = None) -> list[Fold]:
 
 
 def train_fold(
-    name: str, dataset: Path, fold: Fold, out: Path, steps: int, narrowing: int, cores: int
+    name: str, dataset: Path, fold: Fold, out: Path, steps: int, narrowing: int, jobs: int
 ) -> None:
     """Every method gets the same number of steps. Finished models are kept."""
     run = {"dataset": dataset.resolve().name, "left_out": [*fold.subjects], "narrowing": narrowing}
@@ -39,9 +39,7 @@ def train_fold(
         if not (run | {"steps": steps}).items() <= read_manifest(out).provenance.items():
             raise ValueError(f"{out} comes from a run with other options; choose another --out")
         return
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    workers = max(1, cores - 1 if device == "cuda" else cores // 3)
-    torch.set_num_threads(max(1, cores - workers))
+    device, workers = loop.share_machine(jobs=jobs)
     torch.manual_seed(fold.number)
     method = ChinsatitMethod(name, narrowing)
     real = [method.examples(dataset, frozenset(fold.subjects))]

@@ -54,7 +54,10 @@ class ChinsatitMethod(Method):
                 distance_px = ((self.roles[role](pixels) - truth_px).square().sum(1) + 1e-6).sqrt()
                 losses[role] = masked_mean(distance_px, (belongs & located)[rows])
         if "classifier" in self.roles:
-            balanced = (in_class / in_class.sum(1, keepdim=True).clamp_min(1)).sum(0)
+            # Real and rendered eyes are balanced apart, or their look would give the class away.
+            rendered = labels[:, eyes.SLACK] == 0
+            kinds = torch.cat([in_class & rendered, in_class & ~rendered])
+            balanced = (kinds / kinds.sum(1, keepdim=True).clamp_min(1)).sum(0)
             rows = _pick(balanced)
             chances = self.roles["classifier"](_random_views(images[rows], labels[rows])[1])
             squared = (chances - in_class.T[rows].float()).square().mean(1)

@@ -19,6 +19,8 @@ WIDTH, HEIGHT = 256, 128
 HEAD = (resnet.FEATURES, 1024, 512, 256, 12)
 FROZEN_SHARE = 500 / 5500  # of the paper's epochs
 FROZEN_RATE, UNFROZEN_RATE = 6e-4, 4e-5
+# The published kernels are about ten times the usual size, which slows Adam by as much.
+KERNEL_SCALE = 0.1
 RESTING_X = (-0.5, 0.5, -0.72, -0.28, 0.28, 0.72)  # in distances between the eyes
 
 
@@ -59,6 +61,7 @@ class LarumbeMethod(FaceMethod):
     def start_from(self, models: Path) -> None:
         backbone = self.landmarks.backbone
         backbone.load_state_dict(read_weights(models, backbone.state_dict(), "ResNet-50"))
+        resnet.scale_kernels(backbone, KERNEL_SCALE)
         self._pretrained = True
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -72,8 +75,9 @@ class LarumbeMethod(FaceMethod):
 
     def pace(self, progress: float) -> float:
         thawed = progress >= FROZEN_SHARE
-        if self.landmarks.backbone.training != thawed:
-            self.landmarks.backbone.train(thawed).requires_grad_(thawed)
+        # Normalisation follows our images from the start, or thawing would change every feature.
+        if self.landmarks.backbone.get_parameter("conv1.weight").requires_grad != thawed:
+            self.landmarks.backbone.requires_grad_(thawed)
         return UNFROZEN_RATE / FROZEN_RATE if thawed else 1.0
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ import numpy as np
 from edge.files.images import read_image
 from edge.tracking.face import BY_EYE, eye_centres
 from edge.tracking.face_labels import FaceLabel
+from edge.tracking.face_tracker import MIN_APART_PX
 from edge.tracking.face_views import Cut
 from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, WIDTH
 
@@ -39,8 +40,7 @@ class Portrait(NamedTuple):
 
 
 def read_portrait(label: FaceLabel) -> Portrait:
-    if not np.isfinite(label.points_px).all():
-        raise ValueError(f"{label.path} has no labelled eye corners, which training needs")
+    _check_points(label)
     pixels, eyes_px = read_image(label.path, colour=True), eye_centres(label.points_px)
     cut = Cut.along(eyes_px, APART_PX, eyes_px.mean(axis=0))
     colours = cut.sample(pixels, WIDTH, HEIGHT)
@@ -53,6 +53,23 @@ def read_portrait(label: FaceLabel) -> Portrait:
     whole = cv2.resize(pixels[..., 1], (WHOLE_PX, WHOLE_PX), interpolation=cv2.INTER_AREA)
     lids = [_find_lids(grey, *points_px[rows]) for rows in BY_EYE]
     return Portrait(colours, points_px, lids, whole)
+
+
+def _check_points(label: FaceLabel) -> None:
+    points_px = label.points_px
+    if not np.isfinite(points_px).all():
+        raise ValueError(f"{label.path} has no labelled eye corners, which training needs")
+    eyes_px = eye_centres(points_px)
+    across_px = eyes_px[1] - eyes_px[0]
+    if (apart_px := np.hypot(*across_px)) < MIN_APART_PX:
+        problem = f"its eyes under {MIN_APART_PX} pixels apart; give the points in pixels"
+    elif across_px[0] < 0 or (np.diff(points_px[2:] @ across_px) <= 0).any():
+        problem = "its corners out of order; lo, li, ri and ro run from the image's left to right"
+    elif np.linalg.norm(points_px[:2] - eyes_px, axis=1).max() > apart_px / 3:
+        problem = "a pupil outside its eye; check its labels"
+    else:
+        return
+    raise ValueError(f"{label.path} has {problem}")
 
 
 def _centred_in_iris(light: np.ndarray, pupil: np.ndarray) -> np.ndarray:

@@ -36,6 +36,17 @@ def resnet50() -> nn.Sequential:
     return nn.Sequential(layers)
 
 
+def scale_kernels(network: nn.Module, factor: float) -> None:
+    """The normalisation after each convolution undoes it, so the features stay as they were."""
+    powers = {"running_mean": 1, "running_var": 2}
+    for name, tensor in network.state_dict().items():
+        if power := 1 if tensor.ndim == 4 else powers.get(name.rpartition(".")[2]):
+            tensor *= factor**power
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eps *= factor**2
+
+
 def _convolution(
     inputs: int, outputs: int, kernel: int, stride: int = 1
 ) -> tuple[nn.Module, nn.Module]:

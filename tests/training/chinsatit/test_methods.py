@@ -100,7 +100,7 @@ def test_a_fold_is_trained_and_scored_with_and_without_its_classifier(tmp_path):
     render_test_set(dataset := tmp_path / "rendered", 2)
     labels = read_labels(dataset)
     write_labels(dataset, (replace(it, subject="ab"[n % 2]) for n, it in enumerate(labels)))
-    run = partial(run_fold, "A", Fold(1, ("a",)), dataset, tmp_path, narrowing=16, cores=1)
+    run = partial(run_fold, "A", Fold(1, ("a",)), dataset, tmp_path, narrowing=16, jobs=64)
     results = run(steps=1)
     assert {outcome.label.subject for outcome in results["left-out", "A"]} == {"a"}
     perfect = score(results["rendered", "A*"])

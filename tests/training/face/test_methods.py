@@ -60,6 +60,20 @@ def test_a_stray_label_moves_to_the_middle_of_the_iris(tmp_path, stray_px):
     assert np.abs(found[:2] - strips.EYES_PX).max() < 0.6
 
 
+@pytest.mark.parametrize(
+    ("xs", "cause"),
+    [
+        ([0.3, 0.7, 0.2, 0.4, 0.6, 0.8], "in pixels"),
+        ([70, 30, 80, 60, 40, 20], "out of order"),
+        ([30, 70, 20, 0, 60, 80], "out of order"),
+        ([70, 30, 20, 40, 60, 80], "outside its eye"),
+    ],
+)
+def test_impossible_labels_are_named(tmp_path, xs, cause):
+    with pytest.raises(ValueError, match=f"face.png has .*{cause}"):
+        read_portrait(FaceLabel(tmp_path / "face.png", "", np.column_stack([xs, np.ones(6)])))
+
+
 def test_subjects_are_left_out(faces):
     everyone = len(read_strips(Source(faces, frozenset())).images)
     assert len(read_strips(Source(faces, frozenset("0"))).images) == everyone - 1
@@ -89,9 +103,16 @@ def test_the_papers_loss_is_the_l1_error_over_the_pupil_distance():
 def test_resnet_50_is_frozen_then_trained_then_exported(faces, tmp_path):
     published = resnet.resnet50()
     assert sum(map(torch.numel, published.parameters())) == 23_508_032
+    for name, weights in published.named_parameters():  # trained features are small too
+        weights.data *= 0.02 if name.startswith("layer4") and weights.ndim == 1 else 1
     save_file(published.state_dict(), tmp_path / "imagenet.safetensors")
     method = LarumbeMethod("larumbe")
     method.start_from(tmp_path / "imagenet.safetensors")
+    pixels = torch.rand(1, 3, 32, 32)
+    features = method.eval().landmarks.backbone(pixels)
+    torch.testing.assert_close(features, published.eval()(pixels))
+    method.train()
+    kernel = method.landmarks.backbone.conv1.weight.clone()
     (optimizer,) = method.optimizers()
     batch = [torch.from_numpy(part[:2]) for part in method.examples(faces, frozenset())]
 
@@ -99,7 +120,7 @@ def test_resnet_50_is_frozen_then_trained_then_exported(faces, tmp_path):
         assert optimizer.param_groups[0]["lr"] * method.pace(progress) == pytest.approx(rate)
         sum(method.losses(*batch).values()).backward()
         optimizer.step()
-        assert method.landmarks.backbone.conv1.weight.equal(published.conv1.weight) == frozen
+        assert method.landmarks.backbone.conv1.weight.equal(kernel) == frozen
     save_models(method, tmp_path / "m", {})
     assert np.isfinite(score_faces(faces, tmp_path / "m", crops="labels")).all()
 
