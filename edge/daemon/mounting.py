@@ -50,7 +50,9 @@ def first_calibration(settings: Settings) -> Calibration | None:
     """The one that was named; else a replayed recording's own; else the last wearer's."""
     named = settings.calibration.file or settings.calibration.wearer
     if not named and (recording := recording_of(next(iter(settings.cameras.eyes.values())))):
-        return recording.calibration_at(0)
+        scene = settings.cameras.scene
+        turned_anew = scene and recording_of(scene) and scene != scene.capture
+        return None if turned_anew else recording.calibration_at(0)
     return starting_calibration(settings.calibration)
 
 
@@ -83,9 +85,12 @@ def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, View]:
 
 def _identity(name: CameraName, camera: CameraSettings) -> str:
     """Pupils are given in the frame as delivered, so only the scene's turns and crops count."""
-    if not camera.is_live:
-        return "" if camera.is_file else VIRTUAL_DEVICE
-    keys = set(NO_VIEW) if name == "scene" else {"half"}
+    if camera.is_file:
+        return ""
+    if camera.is_live:
+        source = camera.target if camera.device else without_password(camera.source)
+        keys = set(NO_VIEW) if name == "scene" else {"half"}
+    else:
+        source, keys = VIRTUAL_DEVICE, set(NO_VIEW) if name == "scene" else set()
     view = camera.model_dump(include=keys, exclude_defaults=True)
-    source = camera.target if camera.device else without_password(camera.source)
     return " ".join([source, *(f"{key}={value}" for key, value in view.items())])

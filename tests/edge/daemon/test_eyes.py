@@ -2,10 +2,12 @@ import time
 from contextlib import closing
 
 import numpy as np
+import pytest
 
+from benchmarks.recording import CALIBRATION, write_recording
 from edge.cameras import playback
 from edge.daemon import eyes, feed
-from edge.daemon.mounting import as_recorded
+from edge.daemon.mounting import as_recorded, first_calibration, views_of
 from edge.daemon.settings import Settings
 from edge.recording.writer import RecordingWriter
 from tests.edge.daemon.conftest import wait_for, write_video
@@ -39,3 +41,21 @@ def test_a_replayed_scene_is_not_turned_twice(tmp_path):
     RecordingWriter(tmp_path, 0, 0, {"settings": settings.without_secrets()}).close()
     cameras = as_recorded(settings).cameras
     assert (cameras.right.rotation, cameras.scene.rotation) == (90, 0)
+
+
+@pytest.mark.parametrize(("rotation", "calibrated"), [(0, True), (180, False)])
+def test_a_replayed_scene_that_is_turned_anew_has_no_calibration(tmp_path, rotation, calibrated):
+    write_recording(folder := tmp_path / "recording", 0.1)
+    scene = {"source": str(folder), "rotation": rotation}
+    settings = Settings().changed({"cameras.right.source": str(folder), "cameras.scene": scene})
+    assert bool(first_calibration(as_recorded(settings))) == calibrated
+
+
+def test_a_virtual_scene_that_is_turned_sets_its_calibration_aside():
+    upright = Settings().changed({"cameras.right.source": "sim:", "cameras.scene.source": "sim:"})
+    turned = upright.changed({"cameras.scene.rotation": 180})
+    sizes = {"scene": CALIBRATION.lens.resolution}
+    calibration = CALIBRATION.model_copy(update={"views": views_of(upright, sizes)})
+    assert calibration.adapted_to(views_of(upright, sizes)).lens == calibration.lens
+    with pytest.raises(ValueError, match="rotation=180"):
+        calibration.adapted_to(views_of(turned, sizes))
