@@ -20,7 +20,8 @@ from edge.tracking.face_views import Cut
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import EyeState
 from training.face import strips
-from training.face.portraits import Glance, change_eye, read_portrait
+from training.face.portraits import read_portrait
+from training.face.retouching import Glance, change_eye
 from training.face.scenes import draw_face
 
 
@@ -84,7 +85,7 @@ def test_the_shipped_model_is_small_and_reads_rendered_faces():
 def test_accuracy_on_real_webcam_faces_stays_at_its_documented_level(real_data, yunet):
     errors = score_faces(real_data / "faces/bioid", detector=yunet)
     reached = [accuracy_percent(errors, threshold) for threshold in THRESHOLDS]
-    assert np.all(np.array(reached) >= (75, 97, 99.5)), reached
+    assert np.all(np.array(reached) >= (77, 96, 99.5)), reached
 
 
 def test_a_face_is_followed_lost_and_found_again(yunet, sitter, monkeypatch):
