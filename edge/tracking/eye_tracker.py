@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from edge.models.manifest import EYE_MODELS
@@ -28,6 +29,8 @@ SETTLED_OFFSET_PX = 3.5  # beyond these, a better centred close-up measures bett
 SETTLED_LOG_SIZE = 0.2
 # How the logarithm of the expected error falls with the share of the outline that is found.
 SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
+GLINT_REACH_PX = 5, 14  # from the close-up's middle: inside the pupil, and well beyond it
+GLINT_CONTRAST = 1.1
 
 CLOSED = EyeSample(EyeState.CLOSED)
 
@@ -124,7 +127,8 @@ class EyeTracker(Tracker[EyeSample]):
         x, y, major = guess
         for _ in range(passes):
             look, step_px = _Guess(x, y, major), major / PUPIL_PX
-            values = yield regressor, close_up(pixels, x, y, step_px, regressor.input_shape[1])
+            view = close_up(pixels, x, y, step_px, regressor.input_shape[1])
+            values = yield regressor, view
             right, down, log_size, stretch, shear, log_error, absent, covered = values.tolist()
             if not absent < most_absent:
                 return None
@@ -134,6 +138,8 @@ class EyeTracker(Tracker[EyeSample]):
             )
             if misfit < 1:
                 break
+        if _is_glint(view[0, 0]):
+            return None
         if misfit > 0.3:  # otherwise the close-up stays put: resampling anew would add jitter
             look = _Guess(x, y, major)
 
@@ -153,6 +159,18 @@ class EyeTracker(Tracker[EyeSample]):
         hit_chance = _chance_within(hit_px, found.error_px * found.major / PUPIL_PX)
         state = EyeState.MEDIUM if found.covered > 0 else EyeState.OPEN
         return EyeSample(state, *found[:5], _sigmoid(-absent) * hit_chance)
+
+
+def _is_glint(view: np.ndarray) -> bool:
+    """A camera's sharpening draws a dark ring round a glint, which can pass for a small pupil."""
+    middle, far = len(view) // 2, GLINT_REACH_PX[1]
+    centre, left, right = (view.item(middle, middle + step) for step in (0, -far, far))
+    if centre <= min(left, right):  # nearly every frame, so it must be quick
+        return False
+    rows = (slice(middle - reach, middle + reach) for reach in GLINT_REACH_PX)
+    core, around = (view[each, each] for each in rows)
+    bright = core > int(GLINT_CONTRAST * cv2.mean(around)[0])
+    return 2 * int(np.count_nonzero(bright)) > bright.size
 
 
 def _chance_within(distance: float, expected_error: float) -> float:

@@ -51,6 +51,15 @@ def test_tiny_and_huge_pupils(major):
     assert error_px(EyeTracker().track(pixels), pupil, pixels.shape) < 4
 
 
+def test_a_sharpened_glint_is_not_a_pupil(real_data):
+    tracker, found = EyeTracker(), []
+    for shot in open_footage(real_data / "videos/diy-7.mp4"):
+        if (pupil := tracker.track(shot.pixels)).x is not None:
+            found.append(cv2.getRectSubPix(shot.pixels, (3, 3), (pupil.x, pupil.y)).mean())
+    assert len(found) > 100
+    assert np.mean(np.array(found) > 150) < 0.1
+
+
 def test_upside_down_stretched_and_magenta():
     pixels, pupil = eye()
     stretched = cv2.resize(pixels[::-1, ::-1], (384, 192))
