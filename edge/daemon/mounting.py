@@ -1,5 +1,6 @@
 """What a calibration must know about the cameras of a run."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from edge.recording.contents import Recording
 
 Sizes = Mapping[CameraName, tuple[int, int]]
+
+log = logging.getLogger(__name__)
 
 
 def recording_of(camera: CameraSettings) -> "Recording | None":
@@ -51,8 +54,11 @@ def first_calibration(settings: Settings) -> Calibration | None:
     named = settings.calibration.file or settings.calibration.wearer
     if not named and (recording := recording_of(next(iter(settings.cameras.eyes.values())))):
         scene = settings.cameras.scene
-        turned_anew = scene and recording_of(scene) and scene != scene.capture
-        return None if turned_anew else recording.calibration_at(0)
+        calibration = recording.calibration_at(0)
+        if calibration and scene and recording_of(scene) and scene != scene.capture:
+            log.warning("The recording's calibration is set aside: its scene is turned or cropped.")
+            return None
+        return calibration
     return starting_calibration(settings.calibration)
 
 
