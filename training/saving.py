@@ -43,12 +43,12 @@ def save_models(method: Method, out: Path, provenance: dict[str, Any]) -> None:
 
 
 @torch.no_grad()
-def load_models(method: Method, models: Path, **networks: nn.Module) -> None:
-    """Into folded networks that declare their layers in the order in which they run."""
+def load_models(method: Method, models: Path) -> None:
+    """Into its child networks, which are folded and declare their layers in running order."""
     manifest = read_manifest(models)
     if (manifest.method, manifest.precision) != (method.name, "fp32"):
         raise ValueError(f"{models} does not hold {method.name} models in fp32")
-    for role, network in networks.items():
+    for role, network in method.named_children():
         graph = onnx.load(network_path(models, role)).graph
         named = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
         layers = (node for node in graph.node if node.op_type in ("Conv", "Gemm"))

@@ -1,7 +1,5 @@
 """Trains both networks at once, so that the regressor learns on the classifier's own mistakes."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,18 +7,17 @@ from torch.nn import functional
 from edge.tracking.eye_tracker import CELL_PX, PUPIL_PX
 from training import eyes
 from training.augment import Dice, View, expose, product, random_turn, scaling
+from training.compact import CompactMethod
 from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Classifier, Regressor, folded
 from training.losses import binary_loss, masked_mean
-from training.method import Method, Network
-from training.muon import Muon
-from training.saving import load_models
+from training.method import Network
 
 CELLS = OVERVIEW_PX // CELL_PX
-RATES, FINE_TUNING_RATES = (3e-3, 0.008), (2e-4, 0.002)  # Adam's, and Muon's
 
 
-class DefaultMethod(Method):
+class DefaultMethod(CompactMethod):
     BATCH = {"cpu": 48, "cuda": 512}  # noqa: RUF012
+    RATES, FINE_TUNING_RATES = (3e-3, 0.008), (2e-4, 0.002)
     REPLAYABLE = True
     draw = staticmethod(eyes.draw_eye)
     examples = staticmethod(eyes.read_eyes)
@@ -28,7 +25,6 @@ class DefaultMethod(Method):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.classifier, self.regressor = Classifier(), Regressor()
-        self._fine_tuning = False
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
@@ -46,31 +42,14 @@ class DefaultMethod(Method):
         return losses | _regressor_losses(values, both, labels.repeat(2, 1))
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        device = next(self.parameters()).device
-        matrices: list[Tensor] = []
-        others: list[Tensor] = []
-        for weights in self.parameters():
-            hidden = weights.ndim > 1 and len(weights) > 8
-            (matrices if hidden else others).append(weights)
-        rates = FINE_TUNING_RATES if self._fine_tuning else RATES
-        rate, matrix_rate = (torch.tensor(each, device=device) for each in rates)
-        adam = torch.optim.AdamW(others, rate, (0.9, 0.98), weight_decay=0, fused=True)
-        adam.param_groups[0]["capturable"] = device.type == "cuda"
-        return [adam, Muon(matrices, matrix_rate)]
-
-    def pace(self, progress: float) -> float:
-        return min(0.05 + progress / 0.02, 1 - progress)
+        hidden: list[Tensor] = [it for it in self.parameters() if it.ndim > 1 and len(it) > 8]
+        return self.adam_and_muon(hidden, adam_decay=0)
 
     def networks(self) -> dict[str, Network]:
         return {
             "classifier": Network(folded(self.classifier), (1, OVERVIEW_PX, OVERVIEW_PX)),
             "regressor": Network(folded(self.regressor), (1, CLOSE_UP_PX, CLOSE_UP_PX)),
         }
-
-    def start_from(self, models: Path) -> None:
-        self.classifier, self.regressor = folded(self.classifier), folded(self.regressor)
-        load_models(self, models, classifier=self.classifier, regressor=self.regressor)
-        self._fine_tuning = True
 
 
 def _random_overview(labels: Tensor) -> View:

@@ -1,7 +1,6 @@
 """Plain convolutions with channels in eights: the shapes that ONNX Runtime runs fastest."""
 
 import copy
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +8,6 @@ from torch.nn import functional
 
 OVERVIEW_PX = 96
 CLOSE_UP_PX = 48
-AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
 
 
 class Normalise(nn.Module):
@@ -36,7 +34,7 @@ class Layer(nn.Module):
             self.norm = nn.Identity()
 
 
-def folded(network: AnyNetwork) -> AnyNetwork:
+def folded(network: nn.Module) -> nn.Module:
     network = copy.deepcopy(network)
     for layer in list(network.modules()):
         if isinstance(layer, Layer):

@@ -38,12 +38,12 @@ def resnet50() -> nn.Sequential:
 
 def scale_kernels(network: nn.Module, factor: float) -> None:
     """The normalisation after each convolution undoes it, so the features stay as they were."""
-    powers = {"running_mean": 1, "running_var": 2}
-    for name, tensor in network.state_dict().items():
-        if power := 1 if tensor.ndim == 4 else powers.get(name.rpartition(".")[2]):
-            tensor *= factor**power
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data *= factor
+        elif isinstance(layer, nn.BatchNorm2d):
+            layer.get_buffer("running_mean").mul_(factor)
+            layer.get_buffer("running_var").mul_(factor**2)
             layer.eps *= factor**2
 
 

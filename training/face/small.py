@@ -1,7 +1,6 @@
 """The shipped webcam method: one small network, run on a close-up of each eye."""
 
 import math
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -10,17 +9,15 @@ from torch.nn import functional
 from edge.models.manifest import FACE_MODELS
 from edge.tracking.face_tracker import CLOSE_UP_APART_PX
 from training.augment import Dice, View, expose, matrices
-from training.default.networks import Layer, Normalise, folded
+from training.compact import CompactMethod
+from training.default.networks import Layer, Normalise
 from training.face import strips
 from training.face.method import FaceMethod
 from training.losses import binary_loss, masked_mean
 from training.method import Network
-from training.muon import Muon
-from training.saving import load_models
 
 WIDTH, HEIGHT, CELL_PX = 64, 48, 4
 HIT_PX = 0.05 * CLOSE_UP_APART_PX
-RATES, FINE_TUNING_RATES = (2e-3, 0.008), (4e-4, 0.002)  # Adam's, and Muon's
 
 
 class Landmarks(nn.Module):
@@ -62,14 +59,14 @@ class Landmarks(nn.Module):
         return torch.cat([_elected(scores, votes_px).flatten(1), logits.sigmoid()], 1)
 
 
-class SmallMethod(FaceMethod):
+class SmallMethod(FaceMethod, CompactMethod):
     BATCH = {"cpu": 32, "cuda": 192}  # noqa: RUF012
+    RATES, FINE_TUNING_RATES = (2e-3, 0.008), (4e-4, 0.002)
     SHIPPED = FACE_MODELS
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.landmarks = Landmarks()
-        self._rates = RATES
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
@@ -103,26 +100,13 @@ class SmallMethod(FaceMethod):
         }
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        device = self.landmarks.cells_px.device
         hidden: list[Tensor] = [
             layer.conv.weight for layer in self.modules() if isinstance(layer, Layer)
         ]
-        others = [each for each in self.parameters() if all(each is not one for one in hidden)]
-        rate, matrix_rate = (torch.tensor(each, device=device) for each in self._rates)
-        adam = torch.optim.AdamW(others, rate, (0.9, 0.98), fused=True)
-        adam.param_groups[0]["capturable"] = device.type == "cuda"
-        return [adam, Muon(hidden, matrix_rate)]
-
-    def pace(self, progress: float) -> float:
-        return min(0.05 + progress / 0.02, 1 - progress)
+        return self.adam_and_muon(hidden, adam_decay=0.01)
 
     def networks(self) -> dict[str, Network]:
         return {"landmarks": Network(self.landmarks, (1, HEIGHT, WIDTH))}
-
-    def start_from(self, models: Path) -> None:
-        self.landmarks = folded(self.landmarks)
-        load_models(self, models, landmarks=self.landmarks)
-        self._rates = FINE_TUNING_RATES
 
 
 def _elected(scores: Tensor, votes_px: Tensor) -> Tensor:
