@@ -98,9 +98,8 @@ def check_gpu() -> Iterator[Finding]:
 
 def check_backend(settings: Settings) -> Iterator[Finding]:
     from edge.inference.backends import choose_backend, gpu_problem, measured_backends
-    from edge.models.manifest import EYE_MODELS, FACE_MODELS
 
-    models = settings.models or (FACE_MODELS if settings.face else EYE_MODELS)
+    models = settings.models_in_use
     if not gpu_problem() and not measured_backends(models):
         remedy = "`gazed run` builds and times them in some minutes, or logs why it cannot"
         yield Finding("back end", "warning", "these models have no working engines", remedy)

@@ -29,6 +29,7 @@ def assemble(folder: Path, target: Target, models: Path | None, config: Path | N
 def add_settings(folder: Path, config: Path, models: Path | None) -> None:
     """Files that the settings name by a relative path travel with them."""
     from edge.daemon.settings import load_settings
+    from edge.inference.backends import backends_named
 
     settings, home = load_settings(config), config.absolute().parent
     if not settings.cameras.eyes:
@@ -59,20 +60,12 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
                 shutil.copytree(path, copy, dirs_exist_ok=True)
             else:
                 shutil.copy(path, copy)
-    _check_backend(settings, models)
+    if settings.backend.lower() != "auto":
+        backends_named(settings.backend, models or settings.models_in_use)
     if settings.face and not settings.face_detector:  # the headset may have no internet
         from edge.tracking.face_detector import BUNDLED, fetch_detector
 
         write_atomically(folder / "models" / BUNDLED.parent.name / BUNDLED.name, fetch_detector())
-
-
-def _check_backend(settings: "Settings", models: Path | None) -> None:
-    from edge.inference.backends import backends_named
-    from edge.models.manifest import EYE_MODELS, FACE_MODELS
-
-    if settings.backend.lower() != "auto":
-        shipped = FACE_MODELS if settings.face else EYE_MODELS
-        backends_named(settings.backend, settings.models or models or shipped)
 
 
 def _named_files(settings: "Settings") -> dict[Path, Callable[[Path], object]]:

@@ -25,7 +25,7 @@ from edge.daemon.supervisor import SideProcess
 from edge.daemon.systemd import Systemd
 from edge.daemon.webcam import Webcam
 from edge.inference.backends import Backend, choose_backend
-from edge.models.manifest import EYE_MODELS, FACE_MODELS, read_manifest
+from edge.models.manifest import read_manifest
 from edge.tracking.tracker import Tracker
 from edge.tracking.trackers import open_face_tracker, open_tracker
 
@@ -58,8 +58,7 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         calibration = first_calibration(settings)
         senders = stack.enter_context(closing(Senders(settings)))
         systemd = stack.enter_context(closing(Systemd()))
-        shipped = FACE_MODELS if settings.face else EYE_MODELS
-        backend = choose_backend(settings.backend, settings.models or shipped)
+        backend = choose_backend(settings.backend, settings.models_in_use)
 
         stop = Stop()
         listener = stack.enter_context(control_socket.listening())

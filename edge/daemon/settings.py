@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.settings import CameraSettings
 from edge.console.settings import ConsoleSettings
+from edge.models.manifest import EYE_MODELS, FACE_MODELS
 from edge.outputs.settings import LslSettings, PupilApiSettings
 from firmware_bridge.sample import EYES, CameraName, Eye
 from firmware_bridge.udp import parse_address
@@ -108,6 +109,10 @@ class Settings(Section):
         """The camera of each eye that is tracked. A webcam sees both."""
         eyes = self.cameras.eyes
         return {eye: camera for eye in EYES for camera in eyes.values()} if self.face else eyes
+
+    @property
+    def models_in_use(self) -> Path:
+        return self.models or (FACE_MODELS if self.face else EYE_MODELS)
 
     @property
     def has_output(self) -> bool:

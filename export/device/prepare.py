@@ -12,12 +12,11 @@ from edge.cli import describe
 from edge.daemon.settings import load_settings
 from edge.inference.backends import choose_backend, gpu_problem, measure_backends
 from edge.inference.checks import probe_images
-from edge.models.manifest import EYE_MODELS, FACE_MODELS
 
 
 def prepare(settings_file: Path) -> str:
     settings = load_settings(settings_file)
-    models = settings.models or (FACE_MODELS if settings.face else EYE_MODELS)
+    models = settings.models_in_use
     if not gpu_problem():
         measure_backends(models, again=True)
     backend = choose_backend(settings.backend, models)
