@@ -26,7 +26,7 @@ from edge.cameras.footage import eyes_of, open_footage, recording_at
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.inference.backends import choose_backend, list_backends
-from edge.jetson import read_jetson
+from edge.inference.jetson import read_jetson
 from edge.models.manifest import FACE_MODELS
 from firmware_bridge.sample import EYES, Eye
 

@@ -15,8 +15,8 @@ from benchmarks.daemon_rig import true_calibration
 from calibration.mapper import GazeMapper
 from edge.files.images import decode_jpeg
 from edge.inference.backends import Backend
+from edge.inference.jetson import read_watts
 from edge.inference.runner import Runner
-from edge.jetson import read_watts
 from edge.tracking.tracker import Tracker, track_together
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge import GazeSample, NoGaze, wire

@@ -17,7 +17,7 @@ import click
 from edge.cli import describe
 from edge.daemon.control_socket import ask, find_socket
 from edge.daemon.settings import Settings, load_settings
-from edge.jetson import ROOT, Jetson, read_jetson
+from edge.inference.jetson import ROOT, Jetson, read_jetson
 
 SERVICE_SETTINGS = Path("/etc/gazed/gazed.toml")
 SERIAL_PORTS = ("ttyTHS*", "ttyUSB*", "ttyACM*")

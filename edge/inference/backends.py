@@ -9,10 +9,10 @@ from pathlib import Path
 
 from edge.inference.cache import cache_path, read_entry, write_entry
 from edge.inference.checks import pair_time_us
+from edge.inference.jetson import l4t_release
 from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.runner import OpenRunner
 from edge.inference.tensorrt_runner import TensorRtRunner, gpu_identity
-from edge.jetson import l4t_release
 from edge.models.manifest import EYE_MODELS, MANIFEST, network_path, read_manifest
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from edge.inference.builder import build_plan, load_tensorrt
 from edge.inference.cache import cache_path, read_entry, write_entry
 from edge.inference.checks import check_against_onnx
 from edge.inference.cuda import Gpu, Replay, open_gpu
+from edge.inference.jetson import l4t_release
 from edge.inference.runner import MAX_BATCH
-from edge.jetson import l4t_release
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from edge import doctor
 from edge.daemon.settings import Settings
 from edge.inference import backends
-from edge.jetson import Jetson
+from edge.inference.jetson import Jetson
 
 ORIN = Jetson("Orin Nano", "36.4.3", "6", "MAXN_SUPER", 1700, 1020, True, 50, 7)
 

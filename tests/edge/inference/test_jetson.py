@@ -1,6 +1,6 @@
 import pytest
 
-from edge.jetson import Jetson, read_jetson, read_watts
+from edge.inference.jetson import Jetson, read_jetson, read_watts
 
 MONITOR = "sys/bus/i2c/drivers/ina3221/1-0040/hwmon/hwmon1"
 GPU = "sys/class/devfreq/17000000.gpu"
