@@ -21,13 +21,13 @@ from benchmarks.daemon_rig import HEADSET, jpeg_of
 from benchmarks.peers import open_peers, time_beside
 from benchmarks.pipeline import TOTAL, Pipeline
 from benchmarks.table import format_table
-from edge.cameras import open_camera
-from edge.cameras.footage import eyes_of, open_footage, recording_at
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.inference.backends import choose_backend, list_backends
 from edge.inference.jetson import read_jetson
 from edge.models.manifest import FACE_MODELS
+from edge.sources.cameras import open_camera
+from edge.sources.footage import eyes_of, open_footage, recording_at
 from firmware_bridge.sample import EYES, Eye
 
 DRAWN_S, DRAWN_HZ = 4, 100  # long enough to hold saccades and a blink

@@ -15,16 +15,16 @@ from calibration.model import Calibration
 from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from edge.calibrating.files import load_lens, read_pairs
-from edge.calibrating.footage import track_eyes
 from edge.calibrating.markers import MarkerFinder
-from edge.calibrating.rehearsal import Rehearsal
 from edge.calibrating.settings import CalibrationSettings
-from edge.calibrating.slippage import Slippage
-from edge.cameras.footage import open_footage
-from edge.cameras.frame import Frame
+from edge.core.frame import Frame
 from edge.files.images import list_images, read_grey
+from edge.pipeline.slippage import Slippage
 from edge.simulator.headset import VirtualHeadset
-from edge.tracking.eye_tracker import EyeTracker
+from edge.simulator.rehearsal import Rehearsal
+from edge.sources.footage import open_footage
+from edge.sources.target_pairs import track_eyes
+from edge.tracking.eye.tracker import EyeTracker
 from firmware_bridge.sample import GazeSample
 
 Rows = Iterator[tuple[str, str]]

@@ -18,10 +18,10 @@ from benchmarks.scoring import Outcome, summarise, track_dataset
 from benchmarks.table import format_table
 from edge.files.atomic import write_atomically
 from edge.files.images import read_grey
+from edge.labels.eye_scores import error_px
+from edge.labels.eyes import Label, read_labels, write_labels
 from edge.simulator.stills import random_eye
-from edge.tracking.chinsatit import ChinsatitTracker
-from edge.tracking.labels import Label, read_labels, write_labels
-from edge.tracking.metrics import error_px
+from edge.tracking.eye.chinsatit import ChinsatitTracker
 from firmware_bridge.sample import EyeState
 from training.chinsatit.folds import Fold, split_subjects, train_fold
 

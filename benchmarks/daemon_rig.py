@@ -18,10 +18,10 @@ import numpy as np
 
 from calibration.fit import calibrate
 from calibration.lens import Lens, resized_px
-from calibration.model import Calibration, View
+from calibration.model import Calibration, MountedCamera
 from calibration.pairs import Pairs
 from edge.daemon.control_socket import ask
-from edge.daemon.folders import runtime_folder
+from edge.files.folders import runtime_folder
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
 from firmware_bridge.sample import EYES
@@ -59,7 +59,7 @@ def true_calibration(side_px: int, lens: Lens = SCENE_LENS) -> Calibration:
         drawn_px = np.array([HEADSET.pupil(eye, time_s)[:2] for time_s in times_s])
         pupil_px = resized_px(drawn_px, _DRAWN_SIZE, size)
         pairs[eye] = Pairs(times_s, pupil_px, np.ones_like(times_s), gaze_px)
-    views = dict.fromkeys(EYES, View(size=size))
+    views = dict.fromkeys(EYES, MountedCamera(size=size))
     return calibrate(pairs, lens, views)
 
 

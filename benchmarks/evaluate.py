@@ -13,9 +13,9 @@ from benchmarks.pictures import save_curves, save_worst_frames
 from benchmarks.scoring import CONFIDENT, summarise, track_dataset
 from benchmarks.table import format_table
 from edge.files.atomic import write_atomically
-from edge.tracking.face_labels import is_face_dataset, subjects_in
-from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, score_faces
-from edge.tracking.labels import find_datasets
+from edge.labels.eyes import find_datasets
+from edge.labels.face_scores import THRESHOLDS, accuracy_percent, score_faces
+from edge.labels.faces import is_face_dataset, subjects_in
 from edge.tracking.trackers import open_tracker
 
 FIGURES = {

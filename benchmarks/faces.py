@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.table import format_table
 from edge.files.images import read_image
-from edge.tracking.face_labels import FaceLabel, read_face_labels
-from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, e_max
+from edge.labels.face_scores import THRESHOLDS, accuracy_percent, e_max
+from edge.labels.faces import FaceLabel, read_face_labels
 from edge.tracking.trackers import open_face_tracker
 
 CLIPS, FRAMES = 10, 60

@@ -28,8 +28,8 @@ from benchmarks.daemon_rig import Daemon, true_calibration
 from benchmarks.recording import scanpath, write_recording
 from edge import EyeTracker
 from edge.calibrating.files import save_calibration
-from edge.cameras.footage import open_footage
 from edge.cli import COMMANDS
+from edge.sources.footage import open_footage
 from firmware_bridge import wire
 from firmware_bridge.udp import UdpSender
 
@@ -80,7 +80,7 @@ PYTHON = {
         "archive.pack(archive.seal(folder, targets.TARGETS['6']), Path('headset.tar'))",
     ),
     "EyeTracker.track": (
-        "from edge import EyeTracker; from edge.cameras.footage import open_footage",
+        "from edge import EyeTracker; from edge.sources.footage import open_footage",
         "tracker = EyeTracker()\nfor it in open_footage('eye.mp4'): tracker.track(it.pixels)",
     ),
     "GazeReader.udp": (

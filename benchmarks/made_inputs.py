@@ -10,11 +10,11 @@ import numpy as np
 
 from calibration.lens import Lens
 from edge.calibrating.files import save_lens
-from edge.calibrating.marker import checkerboard_image
+from edge.calibrating.markers import checkerboard_image
+from edge.labels.eyes import Label, write_labels
 from edge.simulator.behaviour import NINE_POINTS, POINT_S
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import CAMERA_MATRIX, SCENE_INTRINSICS, SCENE_SIZE
-from edge.tracking.labels import Label, write_labels
 from firmware_bridge.sample import EYES, EyeState
 
 HEADSET = VirtualHeadset("sim:task=points,blink_s=1000")

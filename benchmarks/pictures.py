@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.scoring import Outcome
 from edge.files.atomic import replacing, write_atomically
 from edge.files.images import read_image
-from edge.tracking.overlay import draw_pupil
+from edge.tracking.eye.overlay import draw_pupil
 
 TILE_PX, CAPTION_PX, COLUMNS, ROWS = 240, 34, 6, 4
 LABEL_BGR = (80, 255, 80)

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.scoring import Outcome, summarise, track_dataset
 from edge.inference.backends import list_backends
-from edge.tracking.labels import find_datasets
+from edge.labels.eyes import find_datasets
 from edge.tracking.trackers import open_tracker
 
 

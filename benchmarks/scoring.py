@@ -9,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from edge.files.images import read_grey
-from edge.tracking.labels import Label, labels_file, read_labels
-from edge.tracking.metrics import error_px, hit_percent
+from edge.labels.eye_scores import error_px, hit_percent
+from edge.labels.eyes import Label, labels_file, read_labels
 from edge.tracking.tracker import Tracker
 from firmware_bridge.sample import EyeSample, EyeState
 

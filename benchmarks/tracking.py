@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks.peers import Detect, open_peers, time_beside
 from benchmarks.table import format_table
 from edge import EyeTracker
-from edge.cameras.footage import open_footage
 from edge.files.tables import read_table
 from edge.inference.backends import choose_backend
-from edge.tracking.metrics import jitter_px
+from edge.labels.eye_scores import jitter_px
+from edge.sources.footage import open_footage
 
 TIMED = (
     "nine-point/1/eye.avi",

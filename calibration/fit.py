@@ -7,7 +7,7 @@ import numpy as np
 
 from calibration.eyeball import EyeMap, fit_eye, residuals_deg
 from calibration.lens import Lens
-from calibration.model import Calibration, Eye, Quality, View
+from calibration.model import Calibration, Eye, MountedCamera, Quality
 from calibration.pairs import Knots, Pairs, Session
 from calibration.quality import measure
 from calibration.refusal import (
@@ -30,7 +30,7 @@ MAX_RECENTRE_DEG = 25.0
 def calibrate(
     pairs: Mapping[Eye, Pairs],
     lens: Lens | None,
-    views: Mapping[Any, View] | None = None,
+    views: Mapping[Any, MountedCamera] | None = None,
     tolerance_deg: float = TOLERANCE_DEG,
     swept: bool = False,
 ) -> Calibration:
@@ -43,7 +43,7 @@ def calibrate(
     if lens is None:
         lens = _assumed_lens(pairs, views.get("scene"))
     else:
-        lens = lens.rescaled(views.setdefault("scene", View(size=lens.resolution)).size)
+        lens = lens.rescaled(views.setdefault("scene", MountedCamera(size=lens.resolution)).size)
     session = Session(pairs, lens, swept)
     if fault := layout_fault(session.target_rays()):
         raise fault
@@ -107,7 +107,7 @@ def _calibrated(calibration: Calibration, pairs: Mapping[Eye, Pairs]) -> dict[Ey
     raise Refused("other_eye", f"there are no samples of the calibrated eye ({eyes})")
 
 
-def _assumed_lens(pairs: Mapping[Eye, Pairs], scene: View | None) -> Lens:
+def _assumed_lens(pairs: Mapping[Eye, Pairs], scene: MountedCamera | None) -> Lens:
     """An ordinary camera or, with no frame size either, one that the targets span by 50 degrees."""
     if scene:
         return Lens.from_fov(scene.size, ASSUMED_FOV_DEG)

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 Eye = Literal["left", "right"]
 
 
-class View(Stored):
+class MountedCamera(Stored):
     """A camera as it is mounted.
 
     `device` names it, with any turn or crop that changes its pixels. Empty matches any.
@@ -64,7 +64,7 @@ class Calibration(Stored):
     eyes: Annotated[dict[Eye, EyeMap], Field(min_length=1)]
     lens: Lens
     lens_known: bool = True
-    views: dict[Literal["left", "right", "scene"], View] = Field(default_factory=dict)
+    views: dict[Literal["left", "right", "scene"], MountedCamera] = Field(default_factory=dict)
     scene_delay_s: Annotated[float, Field(ge=-1, le=1)] = 0.0  # of its times, behind the eyes'
     quality: Quality | None = None
 
@@ -80,7 +80,7 @@ class Calibration(Stored):
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
 
-    def adapted_to(self, views: Mapping[Any, View]) -> "Calibration":
+    def adapted_to(self, views: Mapping[Any, MountedCamera]) -> "Calibration":
         """Rescaled to these cameras' frame sizes. Raises ValueError if it cannot hold for them."""
         eyes, lens, kept = dict(self.eyes), self.lens, dict(self.views)
         for name, view in views.items():
@@ -104,7 +104,7 @@ def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:
     return EyeMap(**dict(eye) | {"centre_px": centre_px, "to_ball": to_ball})
 
 
-def _check_same_camera(name: str, old: View, new: View) -> None:
+def _check_same_camera(name: str, old: MountedCamera, new: MountedCamera) -> None:
     if old.device and new.device and old.device != new.device:
         then, now = old.device, new.device
     elif not same_shape(old.size, new.size):
@@ -116,7 +116,7 @@ def _check_same_camera(name: str, old: View, new: View) -> None:
     )
 
 
-def _check_inside(name: str, eye: EyeMap, view: View) -> None:
+def _check_inside(name: str, eye: EyeMap, view: MountedCamera) -> None:
     """All that can be checked of a calibration made from pairs, without the eye's frame size."""
     ahead_px = eye.pupils_px(np.array([[0.0, 0.0, 1.0]]))[0]
     if not ((ahead_px >= 0) & (ahead_px < view.size)).all():

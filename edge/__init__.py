@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from edge.tracking.eye_tracker import EyeTracker
+    from edge.tracking.eye.tracker import EyeTracker
 
 __all__ = ["EyeTracker"]
 __version__ = "0.3.0"
@@ -12,7 +12,7 @@ __version__ = "0.3.0"
 def __getattr__(name: str) -> object:
     # Lazy, so that commands which track nothing load neither OpenCV nor ONNX Runtime.
     if name == "EyeTracker":
-        from edge.tracking.eye_tracker import EyeTracker
+        from edge.tracking.eye.tracker import EyeTracker
 
         return EyeTracker
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

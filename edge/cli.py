@@ -5,20 +5,21 @@ import importlib
 import click
 
 from edge import __version__
+from edge.core.errors import describe
 
 # Name: the module that defines a click command of that name, and a line for `gazed --help`.
 COMMANDS = {
-    "demo": ("edge.simulator.demo", "Calibrate and stream on a virtual headset."),
-    "cameras": ("edge.cameras.command", "List cameras and write starter settings."),
-    "run": ("edge.daemon.command", "Stream gaze from cameras or files."),
-    "control": ("edge.daemon.remote", "Calibrate, recentre or query a running daemon."),
+    "demo": ("edge.commands.demo", "Calibrate and stream on a virtual headset."),
+    "cameras": ("edge.commands.cameras", "List cameras and write starter settings."),
+    "run": ("edge.commands.run", "Stream gaze from cameras or files."),
+    "control": ("edge.commands.control", "Calibrate, recentre or query a running daemon."),
     "listen": ("firmware_bridge.command", "Print a gaze stream as JSON lines."),
-    "track": ("edge.tracking.command", "Find pupils in a video, a recording or images."),
-    "calibrate": ("edge.calibrating.calibrate", "Fit a calibration from files."),
-    "marker": ("edge.calibrating.marker", "Make a printable calibration marker."),
-    "intrinsics": ("edge.calibrating.intrinsics", "Measure a lens from checkerboard views."),
-    "convert": ("edge.recording.convert", "Turn a recording into CSV and video."),
-    "report": ("edge.recording.report", "Summarise a recording as one HTML page."),
+    "track": ("edge.commands.track", "Find pupils in a video, a recording or images."),
+    "calibrate": ("edge.commands.calibrate", "Fit a calibration from files."),
+    "marker": ("edge.commands.marker", "Make a printable calibration marker."),
+    "intrinsics": ("edge.commands.intrinsics", "Measure a lens from checkerboard views."),
+    "convert": ("edge.commands.convert", "Turn a recording into CSV and video."),
+    "report": ("edge.commands.report", "Summarise a recording as one HTML page."),
     "collect": ("training.collect.command", "Capture and label eye images for training."),
     "train": ("training.command", "Train or fine-tune the networks."),
     "evaluate": ("benchmarks.evaluate", "Score models on a labelled folder."),
@@ -76,14 +77,6 @@ class Commands(click.Group):
             if ctx.params["traceback"]:
                 raise
             raise click.ClickException(describe(error)) from error
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, MemoryError):
-        return "out of memory; use a smaller input, or close other programs"
-    return str(error)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 import click
 
-from edge.cli import describe
+from edge.core.errors import describe
 from edge.daemon.control_socket import ask, find_socket
 from edge.daemon.settings import Settings, load_settings
 from edge.inference.jetson import ROOT, Jetson, read_jetson
@@ -124,7 +124,7 @@ def check_daemon() -> Iterator[Finding]:
 
 
 def check_cameras(settings: Settings) -> Iterator[Finding]:
-    from edge.cameras.command import find_cameras
+    from edge.commands.cameras import find_cameras
 
     for name, camera in settings.cameras.named.items():
         if camera.device:

@@ -63,7 +63,7 @@ def add_settings(folder: Path, config: Path, models: Path | None) -> None:
     if settings.backend.lower() != "auto":
         backends_named(settings.backend, models or settings.models_in_use)
     if settings.face and not settings.face_detector:  # the headset may have no internet
-        from edge.tracking.face_detector import BUNDLED, fetch_detector
+        from edge.tracking.face.detector import BUNDLED, fetch_detector
 
         write_atomically(folder / "models" / BUNDLED.parent.name / BUNDLED.name, fetch_detector())
 

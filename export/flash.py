@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from edge.cli import describe
+from edge.core.errors import describe
 from export.archive import DEVICE, Bundle, pack, unpack
 from export.bundle import FILE, assemble, config_option, models_option
 from export.device.install import check_fit

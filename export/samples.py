@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from edge.cameras.footage import open_footage, recorded_view, recording_at
-from edge.cameras.view import View
+from edge.core.view import View
 from edge.files.images import list_images, read_grey
 from edge.simulator.stills import random_eye
+from edge.sources.footage import open_footage, recorded_view, recording_at
 
 MIN_IMAGES = 20
 MAX_IMAGES = 1600

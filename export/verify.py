@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from edge.tracking.face import FaceSample
-from edge.tracking.metrics import REFERENCE_DIAGONAL_PX
+from edge.tracking.eye.hits import REFERENCE_DIAGONAL_PX
+from edge.tracking.face.sample import FaceSample
 from edge.tracking.tracker import Tracker
 from firmware_bridge.sample import EyeSample
 

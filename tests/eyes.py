@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from edge.labels.eyes import Label, write_labels
 from edge.simulator.appearance import Appearance
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import EyePose, EyeRenderer, Framing
-from edge.tracking.labels import Label, write_labels
 from firmware_bridge.sample import EyeState
 
 

@@ -50,7 +50,7 @@ def train(
     if (out / MANIFEST).exists():
         raise ValueError(f"{out} already holds models; choose another --out")
 
-    from edge.tracking.labels import find_datasets
+    from edge.labels.eyes import find_datasets
 
     folders = [found for dataset in datasets for found in find_datasets(dataset)]
     _check_subjects(folders, leave_out)
@@ -86,7 +86,7 @@ def train(
 
 def _check_subjects(folders: list[Path], leave_out: tuple[str, ...]) -> None:
     """A mistyped name would leave nobody out, and flatter the later score."""
-    from edge.tracking.face_labels import subjects_in
+    from edge.labels.faces import subjects_in
 
     if leave_out and (unknown := set(leave_out).difference(*map(subjects_in, folders))):
         raise ValueError(f"no labelled folder has the subject {min(unknown)!r}; check --leave-out")

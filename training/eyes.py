@@ -8,9 +8,9 @@ import numpy as np
 from tqdm import tqdm
 
 from edge.files.images import read_grey
+from edge.labels.eyes import Label, labels_file, read_labels
 from edge.simulator.renderer import CLOSED_SHARE, OPEN_SHARE
 from edge.simulator.stills import random_clutter, random_eye
-from edge.tracking.labels import Label, labels_file, read_labels
 from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 

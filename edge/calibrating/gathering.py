@@ -9,8 +9,8 @@ from calibration.lens import Lens, angles_deg
 from calibration.model import Eye
 from calibration.pairing import Trace
 from edge.calibrating.markers import MarkerFinder
-from edge.cameras.frame import Frame
-from edge.daemon.services import Procedure
+from edge.core.frame import Frame
+from edge.core.services import Procedure
 from firmware_bridge.sample import EYES, GazeSample
 
 _CORNERS = [(0.5, 0.5), (0, 0), (1, 0), (1, 1), (0, 1)]

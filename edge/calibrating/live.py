@@ -9,17 +9,17 @@ from typing import Any
 
 from calibration.fit import ASSUMED_FOV_DEG
 from calibration.lens import Lens
-from calibration.model import Calibration, Eye, View
+from calibration.model import Calibration, Eye, MountedCamera
 from calibration.stored import Size, Stored
 from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
 from edge.calibrating.outcome import Outcome, conclude
 from edge.calibrating.settings import CalibrationSettings
-from edge.calibrating.slippage import Slippage
 from edge.calibrating.wearers import Wearers, wearer_name
-from edge.cameras.frame import Frame
-from edge.cameras.view import View as CameraView
-from edge.daemon.services import Notice, Procedure, Service
+from edge.core.frame import Frame
+from edge.core.services import Notice, Procedure, Service
+from edge.core.view import View
+from edge.pipeline.slippage import Slippage
 from firmware_bridge.sample import CameraName, GazeSample
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,12 @@ class LiveCalibrator(Service):
         self,
         settings: CalibrationSettings,
         *,
-        views: Callable[[], Mapping[CameraName, View]],
+        views: Callable[[], Mapping[CameraName, MountedCamera]],
         apply: Callable[[Calibration | None], None],
         announce: Callable[[Notice], None],
         lens: Lens | None = None,
         calibration: Calibration | None = None,
-        cuts: Mapping[Eye, CameraView] | None = None,
+        cuts: Mapping[Eye, View] | None = None,
         worn: bool = False,
     ) -> None:
         self._settings, self._worn = settings, worn
@@ -57,7 +57,7 @@ class LiveCalibrator(Service):
         self._wearer = self._next_wearer = self._wearers.current(settings)
         self._calibration = calibration  # with any slip that has been compensated
         self._slippage = Slippage(cuts)
-        self._followed_views: Mapping[CameraName, View] | None = None
+        self._followed_views: Mapping[CameraName, MountedCamera] | None = None
         self._gathering: Gathering | None = None
         self._gathered_sizes: dict[CameraName, Size] = {}
         self._fitting: threading.Thread | None = None

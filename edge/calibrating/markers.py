@@ -6,6 +6,7 @@ import numpy as np
 MARKER_ID = 0
 CELLS = 10  # across: six of code, a black border and a white margin
 RINGS = ((0.6, 0), (0.42, 255), (0.2, 0))  # radius in cells, and shade; the code stays readable
+PRINTED_CELL_PX = 150
 MAX_SEARCH_PX = 1280  # wider frames are searched at a smaller size, then refined in full
 
 
@@ -93,3 +94,14 @@ class MarkerFinder:
     def _largest(self, pixels: np.ndarray) -> np.ndarray | None:
         found = [corners for id_, corners in self.tags(pixels) if id_ == MARKER_ID]
         return max(found, key=cv2.contourArea, default=None)
+
+
+def checkerboard_image() -> np.ndarray:
+    """With 9×6 inner corners and a white margin."""
+    squares = np.pad(np.indices((7, 10)).sum(axis=0) % 2, 1, constant_values=1)
+    return (
+        (255 * squares)
+        .astype(np.uint8)
+        .repeat(PRINTED_CELL_PX, axis=0)
+        .repeat(PRINTED_CELL_PX, axis=1)
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calibration import fit
-from calibration.model import Calibration, Quality, View
+from calibration.model import Calibration, MountedCamera, Quality
 from calibration.pairing import pair_traces
 from calibration.refusal import Refused, rarely_seen
 from edge.calibrating.gathering import Gathering
@@ -20,7 +20,7 @@ class Outcome:
 
 
 def conclude(
-    gathering: Gathering, current: Calibration | None, views: Mapping[Any, View]
+    gathering: Gathering, current: Calibration | None, views: Mapping[Any, MountedCamera]
 ) -> Outcome:
     """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
     swept = not gathering.points

@@ -10,8 +10,8 @@ from pathlib import Path
 from calibration.model import FORMAT_VERSION, Calibration
 from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.settings import CalibrationSettings
-from edge.daemon.folders import state_folder
 from edge.files.atomic import write_atomically
+from edge.files.folders import state_folder
 
 log = logging.getLogger(__name__)
 

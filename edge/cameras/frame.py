@@ -1,37 +1,15 @@
 """The contract of every source of frames."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from edge.core.frame import Frame
 from edge.files.images import decode_jpeg, jpeg_size
 
 Start = Callable[[], int]  # when time 0 of several files plays; 0 until that is decided
-
-
-@dataclass(eq=False)
-class Frame:
-    """Times are on `time.monotonic_ns()`. The pixels belong to the frame and are never reused."""
-
-    pixels: np.ndarray  # uint8: (height, width) grey, or (height, width, 3) BGR
-    capture_ns: int
-    arrival_ns: int  # when its bytes reached this process, before decoding
-    sequence: int  # a gap is a frame that the source dropped
-    jpeg: bytes | None = None  # the camera's own encoding of `pixels`, if it sent one
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Width and height."""
-        return self.pixels.shape[1], self.pixels.shape[0]
-
-    def repeats(self, other: "Frame") -> bool:
-        return self._glimpse() == other._glimpse() and np.array_equal(self.pixels, other.pixels)
-
-    def _glimpse(self) -> bytes:
-        return self.pixels[::64].tobytes()
 
 
 class JpegFrame(Frame):

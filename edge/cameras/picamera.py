@@ -8,8 +8,8 @@ import numpy as np
 from picamera2 import Picamera2
 
 from edge.cameras.clock import DeviceClock
-from edge.cameras.frame import Frame
 from edge.cameras.settings import CameraSettings
+from edge.core.frame import Frame
 
 DEFAULT_SIZE = (640, 480)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge.cameras.frame import CorruptFrame, Frame, JpegFrame, decode_frame
+from edge.cameras.frame import CorruptFrame, JpegFrame, decode_frame
+from edge.core.frame import Frame
 
 _BYTES_PER_PIXEL = {"grey": 1, "yuyv": 2, "y10": 2, "y16": 2, "bgr": 3}
 

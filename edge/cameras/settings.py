@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
+from edge.core.view import View
+
 PixelFormat = Literal["mjpeg", "yuyv", "grey", "y10", "y16"]
 Length = Annotated[int, Field(ge=8, le=8000)]
 
@@ -97,6 +99,10 @@ class CameraSettings(BaseModel):
     def capture(self) -> "CameraSettings":
         """Equal for two eyes that share one camera."""
         return self.model_copy(update=NO_VIEW)
+
+    @property
+    def view(self) -> View:
+        return View(self.source, self.half, self.crop, self.rotation, self.flip)
 
     def _split_source(self) -> tuple[str, str]:
         source = self.source

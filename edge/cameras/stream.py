@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from edge.cameras.clock import DeviceClock
-from edge.cameras.frame import Frame
 from edge.cameras.pixels import Layout
+from edge.core.frame import Frame
 
 CHUNK_BYTES = 1 << 20
 PAUSE_NS = 250_000_000

@@ -15,9 +15,10 @@ from typing import Any
 import videodev2 as v4l2
 
 from edge.cameras.clock import DeviceClock
-from edge.cameras.frame import CorruptFrame, Frame
+from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.cameras.v4l2_device import CAPTURE, Device
+from edge.core.frame import Frame
 from edge.files.images import check_size
 
 BUFFERS, FEWEST_BUFFERS = 6, 2

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edge.cameras.frame import Frame
-from edge.cameras.view import View
 from edge.console.advice import Look, advise, look_at
+from edge.core.frame import Frame
+from edge.core.view import View
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
 WATCHED_S = 10.0  # frames are wanted for this long after a page asks; a slow link asks rarely

@@ -7,12 +7,12 @@ from typing import Literal
 from aiohttp import web
 
 from edge.calibrating.markers import marker_svg
-from edge.cameras.frame import Frame
-from edge.cameras.view import View
 from edge.console.live import LiveView
 from edge.console.server import Arguments, PageServer, command, query
 from edge.console.settings import ConsoleSettings
-from edge.daemon.services import Control, Procedure, Service
+from edge.core.frame import Frame
+from edge.core.services import Control, Procedure, Service
+from edge.core.view import View
 from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 

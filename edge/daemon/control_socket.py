@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from edge.daemon.folders import runtime_folder
+from edge.files.folders import runtime_folder
 
 SERVICE_FOLDER = Path("/run/gazed")
 MAX_REQUEST_BYTES = 16 * 1024

@@ -15,8 +15,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from edge.cameras.frame import Frame
-from edge.cli import describe
+from edge.core.errors import describe
+from edge.core.frame import Frame
 from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
 
 RING_BYTES = 32 * 2**20  # half a second of two 400×400 eyes; pages that stay unused cost nothing

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calibration.lens import Lens
-from calibration.model import Calibration, View
+from calibration.model import Calibration, MountedCamera
 from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
-from edge.cameras.footage import recording_at
 from edge.cameras.settings import NO_VIEW, CameraSettings
-from edge.daemon.settings import Cameras, Settings, without_password
-from edge.tracking.face import check_calibrated_with
+from edge.core.errors import without_password
+from edge.daemon.settings import Cameras, Settings
+from edge.sources.footage import recording_at
+from edge.tracking.face.sample import check_calibrated_with
 from firmware_bridge.sample import CameraName
 
 if TYPE_CHECKING:
@@ -82,10 +83,11 @@ def fitted(calibration: Calibration, settings: Settings, sizes: Sizes) -> Calibr
     return calibration.adapted_to(views_of(settings, sizes))
 
 
-def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, View]:
+def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, MountedCamera]:
     cameras: dict[Any, CameraSettings] = {**settings.cameras.named, **settings.eyes}
     return {
-        name: View(size=size, device=_identity(name, cameras[name])) for name, size in sizes.items()
+        name: MountedCamera(size=size, device=_identity(name, cameras[name]))
+        for name, size in sizes.items()
     }
 
 

@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import platform
-import signal
 import struct
 import sys
 import time
@@ -19,7 +18,6 @@ TURN_NS = 600_000  # under the kernel's default on any number of cores
 SIDE_NICENESS = 2  # much more, and other programs would starve a recording
 _LIBC = ctypes.CDLL(None)
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
-_PR_SET_PDEATHSIG = 1
 
 
 def tune_process() -> None:
@@ -84,8 +82,3 @@ def is_working(pid: int) -> bool:
         stats = (Path(f"/proc/{pid}/task/{it}/stat").read_bytes() for it in threads_of(pid))
         return any(stat.rpartition(b")")[2].split()[0] in b"RD" for stat in stats)
     return True
-
-
-def end_with_parent() -> None:
-    """The kernel does it, so it works on a hung process too."""
-    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

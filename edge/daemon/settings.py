@@ -1,7 +1,6 @@
 """The settings file: one validated TOML file, laid out in docs/settings.md."""
 
 import difflib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -21,6 +20,7 @@ from pydantic_core import ErrorDetails
 from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.settings import CameraSettings
 from edge.console.settings import ConsoleSettings
+from edge.core.errors import without_password
 from edge.models.manifest import EYE_MODELS, FACE_MODELS
 from edge.outputs.settings import LslSettings, PupilApiSettings
 from firmware_bridge.sample import EYES, CameraName, Eye
@@ -28,13 +28,6 @@ from firmware_bridge.udp import parse_address
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 * 1024
-
-_SECRETS = re.compile(
-    r"(?<=://)[^/\s]*@"  # before a host
-    r"|(?:(?<=pw=)|(?<=pwd=)|(?<=pass=)|(?<=password=)|(?<=passphrase=)|(?<=token=)|(?<=key=))"
-    r"""(?:"[^"]*"|'[^']*'|[^&\s]+)""",  # in a query, or a GStreamer property
-    re.IGNORECASE,
-)
 
 
 class Section(BaseModel):
@@ -152,10 +145,6 @@ class Settings(Section):
         for camera in tables["cameras"].values():
             camera["source"] = without_password(camera["source"])
         return tables
-
-
-def without_password(source: str) -> str:
-    return _SECRETS.sub("", source)
 
 
 def load_settings(path: Path) -> Settings:

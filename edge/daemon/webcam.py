@@ -1,9 +1,9 @@
 """A camera that sees the whole face, and so both eyes."""
 
-from edge.cameras.frame import Frame
-from edge.daemon.eyes import Eyes
-from edge.daemon.pairing import Sighting
-from edge.tracking.face import EYE_SIZE, as_delivered
+from edge.core.frame import Frame
+from edge.pipeline.pairing import Sighting
+from edge.sources.eye_feeds import Eyes
+from edge.tracking.face.sample import EYE_SIZE, as_delivered
 from firmware_bridge.sample import CameraName, Eye
 
 

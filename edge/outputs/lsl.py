@@ -7,7 +7,7 @@ from math import nan
 from pathlib import Path
 
 from edge import __version__
-from edge.daemon.services import Notice, Service
+from edge.core.services import Notice, Service
 from edge.outputs.settings import LslSettings
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample
 

@@ -11,7 +11,7 @@ import msgpack
 
 from calibration.model import Calibration
 from edge import __version__
-from edge.daemon.services import Control, Notice, Service
+from edge.core.services import Control, Notice, Service
 from edge.outputs.pupil_sockets import PupilSockets
 from edge.outputs.settings import PupilApiSettings, PupilApiState
 from edge.recording.layout import CALIBRATION_CHANGED, MALFORMED, checked_floats

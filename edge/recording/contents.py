@@ -17,8 +17,8 @@ from tqdm import tqdm
 from calibration.lens import Lens, resized_px
 from calibration.model import Calibration
 from edge.cameras.settings import NO_VIEW
-from edge.cameras.shots import Footage, Shot
-from edge.daemon.services import Notice
+from edge.core.services import Notice
+from edge.files.shots import Footage, Shot
 from edge.tracking.events import Event, find_events
 from firmware_bridge.sample import CameraName, GazeSample, NoGaze
 

@@ -1,4 +1,4 @@
-"""`gazed convert`: a recording as tables and as a video with the gaze drawn in."""
+"""A recording as tables and as a video with the gaze drawn in."""
 
 import csv
 import json
@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
-import click
 import numpy as np
 
 from edge.files.atomic import replacing
@@ -16,7 +15,6 @@ from edge.recording import layout
 from edge.recording.contents import Recording
 from edge.recording.overlay import write_gaze_video
 from edge.recording.pupil_terms import gaze_eye_ids, norm_from_px
-from edge.recording.reader import open_recording
 from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample
 
@@ -28,19 +26,8 @@ _PUPIL_VECTORS = "gaze_point_3d", "eye_center0_3d", "gaze_normal0", "eye_center1
 _PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "xyz")
 
 
-@click.command(epilog="Example: gazed convert recordings/walk --out walk-tables")
-@click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
-@click.option(
-    "--out",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for the files. None is overwritten.",
-)
-@click.option("--no-video", is_flag=True, help="Write only the tables, which is much quicker.")
-def convert(folder: Path, out: Path, no_video: bool) -> None:
-    """Turn a gazed or Pupil Core recording into CSV files and a scene video with gaze."""
-    recording = open_recording(folder)
-    with_video = not no_video and "scene" in recording.cameras
+def write_tables(recording: Recording, out: Path, with_video: bool) -> list[str]:
+    """Returns the names of the files. None is overwritten."""
     names = [GAZE, PUPIL_GAZE, EVENTS, ANNOTATIONS, *([VIDEO] if with_video else [])]
     if taken := [name for name in names if (out / name).exists()]:
         raise FileExistsError(f"{out} already has {taken[0]}; name another folder, or remove it")
@@ -56,9 +43,7 @@ def convert(folder: Path, out: Path, no_video: bool) -> None:
         _write_table(scratch[ANNOTATIONS], _annotation_rows(recording))
         if with_video:
             write_gaze_video(recording, scratch[VIDEO])
-    click.echo(f"Wrote {', '.join(names)} to {out}")
-    if not no_video and not with_video:
-        click.echo("The recording has no scene video to draw on.")
+    return names
 
 
 def _writing_rows(

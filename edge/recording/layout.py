@@ -9,7 +9,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
-from edge.daemon.services import Notice
+from edge.core.services import Notice
 from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
 
 FORMAT_VERSION = 1

@@ -14,9 +14,9 @@ import numpy as np
 from calibration.lens import Lens
 from calibration.model import Calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
-from edge.cameras.shots import Shot
-from edge.daemon.services import Notice
+from edge.core.services import Notice
 from edge.files.images import decode_jpeg
+from edge.files.shots import Shot
 from edge.recording import layout
 from edge.recording.contents import Recording
 from firmware_bridge.sample import CameraName, GazeSample

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from edge.cameras.shots import read_ahead
+from edge.files.shots import read_ahead
 from edge.recording.contents import Recording
 from firmware_bridge.sample import GazeSample
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from calibration.lens import Lens
 from edge.calibrating.files import load_lens
-from edge.cameras.shots import Shot
-from edge.cameras.video import read_video
-from edge.daemon.services import Notice
+from edge.core.services import Notice
+from edge.files.shots import Shot
+from edge.files.video import read_video
 from edge.recording.contents import Recording
 from edge.recording.layout import CAMERAS, MALFORMED, checked_floats, checked_ns
 from edge.recording.pupil_terms import EYE_OF_ID, annotation_details, eye_from_datum, px_from_norm

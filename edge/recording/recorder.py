@@ -12,8 +12,8 @@ from typing import Any
 
 from calibration.model import Calibration
 from edge import __version__
-from edge.cameras.frame import Frame
-from edge.daemon.services import Notice, Service
+from edge.core.frame import Frame
+from edge.core.services import Notice, Service
 from edge.recording import layout
 from edge.recording.spool import Job, Spool
 from edge.recording.writer import RecordingWriter

@@ -1,4 +1,4 @@
-"""`gazed report`: a recording as one HTML page that needs no network and shows no camera image."""
+"""A recording as one HTML page that needs no network and shows no camera image."""
 
 import json
 from collections.abc import Sequence
@@ -7,27 +7,12 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-import click
-
-from edge.files.atomic import write_atomically
 from edge.recording import charts
-from edge.recording.reader import open_recording
 from edge.recording.summary import Summary
 from edge.tracking.events import Event
 
 MAX_LISTED = 500
 _PAGE = Path(__file__).with_name("report.html")
-
-
-@click.command(epilog="Example: gazed report recordings/walk --out walk.html")
-@click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The HTML file.")
-def report(folder: Path, out: Path) -> None:
-    """Summarise a gazed or Pupil Core recording: traces, heat map, events and data quality."""
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"{out} is not the name of a web page; end it with .html")
-    write_atomically(out, page(Summary(open_recording(folder))).encode(errors="replace"))
-    click.echo(f"Wrote {out}")
 
 
 def page(summary: Summary) -> str:

@@ -11,7 +11,7 @@ import simplejpeg
 
 from calibration.model import Calibration
 from edge.calibrating.files import save_calibration
-from edge.daemon.services import Notice
+from edge.core.services import Notice
 from edge.files.atomic import sync, write_atomically
 from edge.recording import layout
 from edge.recording.matroska import MatroskaWriter

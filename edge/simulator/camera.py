@@ -3,7 +3,8 @@
 import math
 import time
 
-from edge.cameras.frame import Camera, Frame
+from edge.cameras.frame import Camera
+from edge.core.frame import Frame
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.options import parse_source
 from firmware_bridge.sample import CameraName

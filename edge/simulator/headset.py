@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.lens import Lens, angles_deg
-from edge.cameras.frame import Frame
+from edge.core.frame import Frame
 from edge.simulator.appearance import Appearance, Lashes, Lids
 from edge.simulator.behaviour import Posture, posture
 from edge.simulator.eyeball import make_eyeball, turned_axes

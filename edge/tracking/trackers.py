@@ -6,17 +6,17 @@ from typing import Any
 
 from edge.inference.runner import OpenRunner
 from edge.models.manifest import EYE_MODELS, FACE_MODELS, read_manifest
-from edge.tracking.face_detector import FaceDetector
-from edge.tracking.face_tracker import WebcamTracker
+from edge.tracking.face.detector import FaceDetector
+from edge.tracking.face.tracker import WebcamTracker
 from edge.tracking.tracker import Tracker
 
 TRACKERS = {
-    "default": "edge.tracking.eye_tracker.EyeTracker",
-    "chinsatit-a": "edge.tracking.chinsatit.ChinsatitTracker",
-    "chinsatit-b": "edge.tracking.chinsatit.ChinsatitTracker",
-    "chinsatit-single": "edge.tracking.chinsatit.ChinsatitTracker",
-    "face": "edge.tracking.face_tracker.FaceTracker",
-    "larumbe": "edge.tracking.face_tracker.LarumbeTracker",
+    "default": "edge.tracking.eye.tracker.EyeTracker",
+    "chinsatit-a": "edge.tracking.eye.chinsatit.ChinsatitTracker",
+    "chinsatit-b": "edge.tracking.eye.chinsatit.ChinsatitTracker",
+    "chinsatit-single": "edge.tracking.eye.chinsatit.ChinsatitTracker",
+    "face": "edge.tracking.face.tracker.FaceTracker",
+    "larumbe": "edge.tracking.face.tracker.LarumbeTracker",
 }
 
 

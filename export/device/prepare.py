@@ -8,7 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from edge.cli import describe
+from edge.core.errors import describe
 from edge.daemon.settings import load_settings
 from edge.inference.backends import choose_backend, gpu_problem, measure_backends
 from edge.inference.checks import probe_images

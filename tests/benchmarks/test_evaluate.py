@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import cv2
 
-from edge.tracking.labels import write_labels
+from edge.labels.eyes import write_labels
 from firmware_bridge.sample import EyeState
 from tests.eyes import labelled_folder
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from calibration.eyeball import fit_eye, residuals_deg
 from calibration.fit import calibrate, recentre, validate
 from calibration.lens import Lens, angles_deg
-from calibration.model import Calibration, View
+from calibration.model import Calibration, MountedCamera
 from calibration.refusal import Refused
 from tests.calibration.wearer import FIVE, HZ, LENS, NINE, held, pairs_along, sweep_px, true_eye
 
-EYE_VIEW = View(size=(192, 192), device="usb-1")
+EYE_VIEW = MountedCamera(size=(192, 192), device="usb-1")
 
 
 @pytest.fixture(scope="module")
@@ -162,7 +162,7 @@ def test_recentring_leaves_no_eye_in_use_behind(calibration):
 
 def test_other_resolutions_are_rescaled(calibration):
     adapted = calibration.adapted_to(
-        {"right": View(size=(384, 384)), "scene": View(size=(640, 360))}
+        {"right": MountedCamera(size=(384, 384)), "scene": MountedCamera(size=(640, 360))}
     )
     rows = pairs_along(held(NINE))
     resized = replace(rows, pupil_px=rows.pupil_px * 2 + 0.5, target_px=rows.target_px / 2 - 0.25)
@@ -174,9 +174,12 @@ def test_other_resolutions_are_rescaled(calibration):
 @pytest.mark.parametrize(
     ("views", "message"),
     [
-        ({"right": View(size=(320, 240))}, "was 192×192 when calibrated and is now 320×240"),
-        ({"right": View(size=(192, 192), device="usb-2")}, "was usb-1 .* is now usb-2"),
-        ({"scene": View(size=(640, 480))}, "scene camera was 1280×720"),
+        (
+            {"right": MountedCamera(size=(320, 240))},
+            "was 192×192 when calibrated and is now 320×240",
+        ),
+        ({"right": MountedCamera(size=(192, 192), device="usb-2")}, "was usb-1 .* is now usb-2"),
+        ({"scene": MountedCamera(size=(640, 480))}, "scene camera was 1280×720"),
     ],
 )
 def test_other_cameras_are_refused(calibration, views, message):
@@ -186,4 +189,4 @@ def test_other_cameras_are_refused(calibration, views, message):
 
 def test_an_eye_of_unknown_size_must_lie_in_the_image():
     with pytest.raises(ValueError, match="outside the 64×64 image"):
-        calibrate(right(held(FIVE)), LENS).adapted_to({"right": View(size=(64, 64))})
+        calibrate(right(held(FIVE)), LENS).adapted_to({"right": MountedCamera(size=(64, 64))})

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.made_inputs import write_lens
 from edge.inference.cache import cache_path, write_entry
 from edge.models.manifest import EYE_MODELS, read_manifest
-from edge.tracking.face_detector import BUNDLED, YUNET_SHA256
+from edge.tracking.face.detector import BUNDLED, YUNET_SHA256
 from export import wheels
 from export.archive import DEVICE, unpack
 from export.bundle import add_models, add_settings

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from edge import EyeTracker
+from edge.labels.eye_scores import error_px
 from edge.models.manifest import EYE_MODELS, read_manifest
-from edge.tracking.metrics import error_px
 from tests.conftest import GAZED
 from tests.eyes import eye, labelled_folder
 from training import eyes

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import torch
 
+from edge.labels.eyes import Label
 from edge.models.manifest import MANIFEST, read_manifest
-from edge.tracking.labels import Label
 from training import loop
 from training.chinsatit.method import ChinsatitMethod
 

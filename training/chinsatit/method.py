@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from edge.tracking.chinsatit import CLASSES, STATES
+from edge.tracking.eye.chinsatit import CLASSES, STATES
 from training import eyes
 from training.augment import Dice, View, expose, product, random_turn, scaling
 from training.chinsatit.networks import HEIGHT, WIDTH, Classifier, Regressor

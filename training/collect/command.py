@@ -8,14 +8,13 @@ from pathlib import Path
 
 import click
 
-from edge.cameras.view import View
+from edge.cameras.claims import claim
 from edge.console.server import PageServer
 from edge.console.settings import ConsoleSettings
-from edge.daemon.claims import claim
-from edge.daemon.eyes import Eyes
 from edge.daemon.mounting import as_recorded
 from edge.daemon.settings import Settings, load_settings
-from edge.tracking.labels import labels_file
+from edge.labels.eyes import labels_file
+from edge.sources.eye_feeds import Eyes
 from edge.tracking.trackers import open_tracker
 from training.collect.dataset import Dataset
 from training.collect.protocol import Capture
@@ -76,7 +75,7 @@ def collect(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             click.echo(f"Open {server.url}\nChanges are saved at once. Ctrl-C ends this.")
-            views = {eye: View.of(camera) for eye, camera in cameras.items()}
+            views = {eye: camera.view for eye, camera in cameras.items()}
             while eyes and capture and not eyes.finished:
                 for eye, frame in eyes.newest_frames(0.1):
                     capture.add(eye, frame.capture_ns, views[eye].apply(frame.pixels))

@@ -13,7 +13,7 @@ import numpy as np
 from edge.files.atomic import write_atomically
 from edge.files.images import read_grey
 from edge.files.tables import read_table
-from edge.tracking.labels import LABELS, Label, read_labels, write_labels
+from edge.labels.eyes import LABELS, Label, read_labels, write_labels
 from firmware_bridge.sample import EyeSample, EyeState
 
 MODEL, PERSON = "model", "person"

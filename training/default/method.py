@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge.tracking.eye_tracker import CELL_PX, PUPIL_PX
+from edge.tracking.eye.tracker import CELL_PX, PUPIL_PX
 from training import eyes
 from training.augment import Dice, View, expose, product, random_turn, scaling
 from training.compact import CompactMethod

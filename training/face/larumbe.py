@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from edge.tracking.face_tracker import REGION_APART_PX
+from edge.tracking.face.tracker import REGION_APART_PX
 from training.augment import Dice, View, matrices
 from training.face import resnet, strips
 from training.face.method import FaceMethod

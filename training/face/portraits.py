@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from edge.files.images import read_image
-from edge.tracking.face import BY_EYE, eye_centres
-from edge.tracking.face_labels import FaceLabel
-from edge.tracking.face_tracker import MIN_APART_PX
-from edge.tracking.face_views import Cut
+from edge.labels.faces import FaceLabel
+from edge.tracking.face.sample import BY_EYE, eye_centres
+from edge.tracking.face.tracker import MIN_APART_PX
+from edge.tracking.face.views import Cut
 from training.face.strips import APART_PX, COLUMNS, HEIGHT, IRIS_PX, MIDDLE_PX, WIDTH
 
 WHOLE_PX = 256

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.simulator import paint
 from edge.simulator.paint import Ellipse, bell, blend, ramp
-from edge.tracking.face import BY_EYE, eye_centres
+from edge.tracking.face.sample import BY_EYE, eye_centres
 from training.face.portraits import Lids, Portrait
 from training.face.strips import COLUMNS, HEIGHT, IRIS_PX, ROWS, WIDTH, Strip
 

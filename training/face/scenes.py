@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 
 from edge.files.images import read_grey
+from edge.labels.eyes import Label, labels_file, read_labels
+from edge.labels.faces import is_face_dataset, read_face_labels
 from edge.simulator import paint
 from edge.simulator.appearance import Sensor, random_appearance
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import EyePose, EyeRenderer, Framing
 from edge.simulator.stills import random_clutter
-from edge.tracking.face import BY_EYE
-from edge.tracking.face_labels import is_face_dataset, read_face_labels
-from edge.tracking.labels import Label, labels_file, read_labels
+from edge.tracking.face.sample import BY_EYE
 from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 from training.face import surroundings

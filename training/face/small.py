@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge.models.manifest import FACE_MODELS
-from edge.tracking.face_tracker import CLOSE_UP_APART_PX
+from edge.tracking.face.tracker import CLOSE_UP_APART_PX
 from training.augment import Dice, View, expose, matrices
 from training.compact import CompactMethod
 from training.default.networks import Layer, Normalise

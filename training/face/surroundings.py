@@ -6,7 +6,7 @@ import numpy as np
 from edge.simulator import paint
 from edge.simulator.appearance import Sensor
 from edge.simulator.paint import bell, blend, ramp
-from edge.tracking.face import BY_EYE
+from edge.tracking.face.sample import BY_EYE
 from training.face.strips import APART_PX, COLUMNS, EYES_PX, HEIGHT, MIDDLE_PX, ROWS, WIDTH, Strip
 
 SHAPE = (HEIGHT, WIDTH)

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from benchmarks.daemon_rig import true_calibration
-from calibration.model import View
-from edge.calibrating.rehearsal import Rehearsal
+from calibration.model import MountedCamera
 from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers, starting_calibration
 from edge.simulator.headset import VirtualHeadset
+from edge.simulator.rehearsal import Rehearsal
 from firmware_bridge.sample import EyeSample, EyeState
 from tests.edge.daemon.conftest import wait_for
 
@@ -41,7 +41,7 @@ def test_a_camera_that_changes_size_ends_the_calibration(settings, camera):
     rig = rehearse(settings)
     rig.calibrator.start("calibrate")
     rig.play(4.4)
-    rig.views[camera] = View(size=[2 * side for side in rig.views[camera].size])
+    rig.views[camera] = MountedCamera(size=[2 * side for side in rig.views[camera].size])
     rig.play(0.1)
     result = wait_for(lambda: rig.calibrator.status()["result"])
     assert result["cause"] == "resized" and camera in result["message"]
@@ -113,7 +113,7 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
     from_file = settings.model_copy(update={"file": settings.folder / "Zoë.json"})
     assert rehearse(from_file).calibrator.status()["wearer"] == "default"
 
-    rig.views["left"] = View(size=(320, 240))
+    rig.views["left"] = MountedCamera(size=(320, 240))
     assert "left camera was 192×192" in rig.calibrator.status()["problem"]
     with pytest.raises(ValueError, match="calibrate again"):
         rig.calibrator.start("recentre")
@@ -124,7 +124,9 @@ def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
 
 def test_a_rehearsal_never_replaces_a_calibration_made_with_real_cameras(settings):
     real = true_calibration(192)
-    real = real.model_copy(update={"views": {"right": View(size=(192, 192), device="/dev/video0")}})
+    real = real.model_copy(
+        update={"views": {"right": MountedCamera(size=(192, 192), device="/dev/video0")}}
+    )
     Wearers(settings.folder).save("ana", real)
     rig = rehearse(settings)
     assert "the one that ana made with real cameras" in rig.perform("calibrate")["message"]

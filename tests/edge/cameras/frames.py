@@ -1,8 +1,8 @@
 import cv2
 import numpy as np
 
-from edge.cameras import open_camera
 from edge.cameras.settings import CameraSettings
+from edge.sources.cameras import open_camera
 
 
 def camera(source, colour=False, **settings):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import videodev2 as v4l2
 
-from edge.cameras.command import find_cameras, starter_settings
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.v4l2_device import Device
+from edge.commands.cameras import find_cameras, starter_settings
 from edge.daemon.settings import load_settings
 from tests.edge.cameras.frames import camera, next_frame
 

@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.cameras.frame import Frame
-from edge.cameras.view import View
 from edge.console import live
+from edge.core.frame import Frame
+from edge.core.view import View
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample
 
 EYE = EyeSample(EyeState.OPEN, 30, 20, 12, 10, 0, 1)

@@ -10,9 +10,9 @@ import msgpack
 import pytest
 from click.testing import CliRunner
 
+from edge.commands.control import control
 from edge.daemon.control_socket import MAX_REQUEST_BYTES, find_socket, listening
-from edge.daemon.folders import runtime_folder
-from edge.daemon.remote import control
+from edge.files.folders import runtime_folder
 from edge.recording.reader import open_recording
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge import NoGaze, wire

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from edge.daemon import cores
+from edge.daemon.fast import cores
 from edge.daemon.process import threads_of
 from tests.edge.daemon.conftest import wait_for
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.recording import CALIBRATION, write_recording
-from edge.cameras import playback
-from edge.daemon import eyes, feed
 from edge.daemon.mounting import as_recorded, first_calibration, views_of
 from edge.daemon.settings import Settings
 from edge.recording.writer import RecordingWriter
+from edge.sources import eye_feeds as eyes
+from edge.sources import feed, playback
 from tests.edge.daemon.conftest import wait_for, write_video
 
 

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from edge.cameras.settings import CameraSettings
-from edge.daemon.feed import Feed, close_feeds
-from edge.daemon.loop import IDLE_NS
+from edge.daemon.fast.loop import IDLE_NS
+from edge.sources.feed import Feed, close_feeds
 from tests.edge.daemon.conftest import wait_for
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.cameras.frame import Frame
+from edge.core.frame import Frame
 from edge.daemon import link as link_module
 from edge.daemon.link import Link, read_sample
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze

@@ -6,11 +6,11 @@ from unittest.mock import Mock
 
 from benchmarks import daemon_rig as rig
 from edge.calibrating.files import load_calibration
+from edge.daemon.fast.loop import FrameLoop
+from edge.daemon.fast.systemd import Systemd
 from edge.daemon.gaze import Gaze
-from edge.daemon.loop import FrameLoop
-from edge.daemon.pairing import Sighting
 from edge.daemon.settings import Settings
-from edge.daemon.systemd import Systemd
+from edge.pipeline.pairing import Sighting
 from firmware_bridge.sample import EyeSample, EyeState
 
 PERIOD_NS = 5_000_000

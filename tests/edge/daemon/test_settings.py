@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.daemon.settings import Settings, load_settings, without_password
+from edge.core.errors import without_password
+from edge.daemon.settings import Settings, load_settings
 
 ROOT = Path(__file__).parents[3]
 EYE = '[cameras.right]\nsource = "/dev/video0"\n'

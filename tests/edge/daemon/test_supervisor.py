@@ -6,8 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from edge.daemon import supervisor
 from edge.daemon.briefing import Briefing
+from edge.daemon.fast import supervisor
 from edge.daemon.process import is_working
 from edge.daemon.settings import Settings
 from tests.edge.daemon.conftest import wait_for
@@ -35,7 +35,11 @@ def test_a_process_is_working_while_it_computes_and_not_while_it_sleeps():
 @pytest.mark.parametrize(("working", "allowed_s"), [(False, 4), (True, 60)])
 def test_a_silent_side_process_gets_longer_while_it_is_working(monkeypatch, working, allowed_s):
     look, tick_s = Mock(return_value=working), supervisor.TICK_S
-    monkeypatch.setattr(supervisor, "_BOOTSTRAP", BEATS_ONCE)
+    monkeypatch.setattr(
+        supervisor,
+        "python_command",
+        lambda _, __, *fds: [sys.executable, "-c", BEATS_ONCE, "", *map(str, fds)],
+    )
     monkeypatch.setattr(supervisor, "is_working", look)
     briefing = Briefing(
         settings=Settings(),

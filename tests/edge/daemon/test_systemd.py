@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from edge.daemon.systemd import Systemd
+from edge.daemon.fast.systemd import Systemd
 
 
 @pytest.fixture

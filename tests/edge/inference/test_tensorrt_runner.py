@@ -12,7 +12,7 @@ from edge.inference.checks import probe_images
 from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.tensorrt_runner import TensorRtRunner, engine_paths
 from edge.simulator.stills import random_eye
-from edge.tracking.eye_tracker import EyeTracker
+from edge.tracking.eye.tracker import EyeTracker
 from edge.tracking.tracker import track_together
 from tests.export.networks import save_models, small_network
 

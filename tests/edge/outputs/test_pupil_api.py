@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.recording import CALIBRATION, scanpath
-from edge.daemon.services import Control, Notice
+from edge.core.services import Control, Notice
 from edge.outputs.settings import PupilApiSettings
 from tests.edge.daemon.conftest import wait_for
 from tests.edge.recording.running import running_daemon

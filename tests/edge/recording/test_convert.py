@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from benchmarks.recording import CALIBRATION, START_NS, TARGETS_PX, scanpath, write_recording
-from calibration.model import View
-from edge.cameras.footage import open_footage
-from edge.daemon.services import Notice
+from calibration.model import MountedCamera
+from edge.core.services import Notice
 from edge.recording import charts, layout
 from edge.recording.overlay import write_gaze_video
 from edge.recording.reader import open_recording
 from edge.recording.summary import Summary
 from edge.recording.writer import RecordingWriter
+from edge.sources.footage import open_footage
 from firmware_bridge.sample import GazeSample, NoGaze
 
 LABEL = '=1+1 </td><script>document.title="ran"</script> $name é'
@@ -104,8 +104,8 @@ def test_a_scene_that_changes_size_is_converted_at_its_first(tmp_path):
             return sample
         return replace(sample, gaze_x=2 * sample.gaze_x + 0.5, gaze_y=2 * sample.gaze_y + 0.5)
 
-    small = CALIBRATION.model_copy(update={"views": {"scene": View(size=(320, 180))}})
-    large = small.adapted_to({"scene": View(size=(640, 360))})
+    small = CALIBRATION.model_copy(update={"views": {"scene": MountedCamera(size=(320, 180))}})
+    large = small.adapted_to({"scene": MountedCamera(size=(640, 360))})
     recording = written(tmp_path / "a", map(doubled, scanpath(3.9)), (small, large), (1, 2))
     assert [sample.gaze_x for sample in recording.samples_in_scene()] == pytest.approx(
         [sample.gaze_x for sample in scanpath(3.9)]

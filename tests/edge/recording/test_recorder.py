@@ -11,8 +11,8 @@ import pytest
 
 from benchmarks.recording import CALIBRATION, START_NS, scanpath
 from edge.calibrating.files import load_calibration
-from edge.cameras.frame import Frame
-from edge.daemon.services import Notice
+from edge.core.frame import Frame
+from edge.core.services import Notice
 from edge.recording import spool
 from edge.recording.reader import open_recording
 from edge.recording.recorder import Recorder

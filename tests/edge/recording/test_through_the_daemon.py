@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.daemon_rig import true_calibration
 from calibration.lens import Lens
-from calibration.model import View
+from calibration.model import MountedCamera
 from edge.calibrating.files import save_calibration
 from edge.recording.reader import is_recording, open_recording
 from firmware_bridge import GazeReader
@@ -124,7 +124,7 @@ def test_a_recording_of_the_left_eye_alone_is_timed_and_tracked_at_its_scenes_si
     calibration, tracks = true_calibration(192), []
     for scale in (1, 2):
         size = tuple(scale * side for side in open_recording(folder).scene_size)
-        views = {"scene": View(size=size)}
+        views = {"scene": MountedCamera(size=size)}
         lens = Lens.from_fov(size, 70)
         save_calibration(
             tmp_path / "c.json", calibration.model_copy(update={"lens": lens, "views": views})

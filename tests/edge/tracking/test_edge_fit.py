@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.simulator.paint import Ellipse, blur, spot
-from edge.tracking.edge_fit import centre_on_edge
+from edge.tracking.eye.edge_fit import centre_on_edge
 
 MISS = st.floats(-1, 1)
 

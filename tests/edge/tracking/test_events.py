@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from benchmarks import events as benchmark
 from benchmarks.recording import CALIBRATION, START_NS, TARGETS_PX, scanpath
+from edge.pipeline.events import EventService
 from edge.tracking.events import EventDetector, find_events
-from edge.tracking.events_service import EventService
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample
 
 LENS = CALIBRATION.lens

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge import EyeTracker
-from edge.cameras.footage import open_footage
 from edge.inference.onnx_runner import OnnxRunner
+from edge.labels.eye_scores import error_px
 from edge.models.manifest import EYE_MODELS, network_path, read_manifest
 from edge.simulator.stills import random_clutter
-from edge.tracking.eye_tracker import FRAMES_BETWEEN_SEARCHES
-from edge.tracking.metrics import error_px
+from edge.sources.footage import open_footage
+from edge.tracking.eye.tracker import FRAMES_BETWEEN_SEARCHES
+from edge.tracking.eye.views import close_up
 from edge.tracking.tracker import track_together
-from edge.tracking.views import close_up
 from tests.eyes import eye
 
 

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.cameras.view import View
-from edge.tracking.face import COLUMNS, EYE_SIZE, NO_FACE, as_delivered, face_sample
-from edge.tracking.face_labels import is_face_dataset, read_face_labels
-from edge.tracking.face_scores import accuracy_percent, e_max
-from edge.tracking.face_views import Cut
+from edge.core.view import View
+from edge.labels.face_scores import accuracy_percent, e_max
+from edge.labels.faces import is_face_dataset, read_face_labels
+from edge.tracking.face.sample import COLUMNS, EYE_SIZE, NO_FACE, as_delivered, face_sample
+from edge.tracking.face.views import Cut
 from firmware_bridge.sample import EyeState
 
 FACE_PX = np.array([[105, 98], [200, 100], [80, 100], [120, 100], [180, 100], [220, 100]], float)

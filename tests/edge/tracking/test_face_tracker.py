@@ -10,13 +10,13 @@ import pytest
 
 from calibration.pairs import MIN_CONFIDENCE
 from edge.files.images import read_grey
+from edge.labels.face_scores import THRESHOLDS, accuracy_percent, e_max, score_faces
+from edge.labels.faces import read_face_labels
 from edge.models.manifest import EYE_MODELS, FACE_MODELS
-from edge.tracking.face import COLUMNS, NO_FACE, eye_centres
-from edge.tracking.face_detector import YUNET, FaceDetector
-from edge.tracking.face_labels import read_face_labels
-from edge.tracking.face_scores import THRESHOLDS, accuracy_percent, e_max, score_faces
-from edge.tracking.face_tracker import FaceTracker
-from edge.tracking.face_views import Cut
+from edge.tracking.face.detector import YUNET, FaceDetector
+from edge.tracking.face.sample import COLUMNS, NO_FACE, eye_centres
+from edge.tracking.face.tracker import FaceTracker
+from edge.tracking.face.views import Cut
 from edge.tracking.trackers import open_face_tracker, open_tracker
 from firmware_bridge.sample import EyeState
 from training.face import strips

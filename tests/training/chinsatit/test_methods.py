@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 from safetensors.torch import save_file  # noqa: E402
 
 from benchmarks.chinsatit import render_test_set, run_fold, score  # noqa: E402
-from edge.tracking.labels import Label, read_labels, write_labels  # noqa: E402
+from edge.labels.eyes import Label, read_labels, write_labels  # noqa: E402
 from edge.tracking.trackers import open_tracker  # noqa: E402
 from firmware_bridge.sample import EyeState  # noqa: E402
 from training import eyes  # noqa: E402

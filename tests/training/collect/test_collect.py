@@ -13,8 +13,8 @@ from selenium.webdriver import ActionChains, Keys
 
 from edge import EyeTracker
 from edge.files.images import read_grey
+from edge.labels.eyes import Label, read_labels
 from edge.simulator.headset import VirtualHeadset
-from edge.tracking.labels import Label, read_labels
 from firmware_bridge.sample import EyeSample, EyeState
 from tests.browser import open_browser
 from tests.conftest import GAZED

@@ -6,10 +6,10 @@ torch = pytest.importorskip("torch")
 
 from safetensors.torch import save_file  # noqa: E402
 
+from edge.labels.face_scores import score_faces  # noqa: E402
+from edge.labels.faces import FaceLabel  # noqa: E402
 from edge.models.manifest import EYE_MODELS  # noqa: E402
-from edge.tracking.face import COLUMNS  # noqa: E402
-from edge.tracking.face_labels import FaceLabel  # noqa: E402
-from edge.tracking.face_scores import score_faces  # noqa: E402
+from edge.tracking.face.sample import COLUMNS  # noqa: E402
 from training.drawing import draw_examples  # noqa: E402
 from training.face import resnet, strips  # noqa: E402
 from training.face.larumbe import LarumbeMethod, normalised_l1  # noqa: E402

@@ -1,0 +1,1 @@
+"""The subcommands' options and messages. Their work is done in the layers below."""

@@ -1,0 +1,169 @@
+"""`gazed calibrate`: fit, validate or recentre a calibration from files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from calibration import fit
+from calibration.lens import Lens
+from calibration.model import MountedCamera
+from calibration.pairs import Pairs
+from calibration.refusal import Refused
+from calibration.stored import Size
+from edge.calibrating.files import (
+    check_not_a_lens,
+    load_calibration,
+    load_lens,
+    read_pairs,
+    save_calibration,
+)
+from edge.calibrating.settings import MAX_FOV_DEG, MIN_FOV_DEG
+from edge.commands.options import PATH, parse_size
+from edge.files.atomic import write_atomically
+from edge.files.outputs import check_text_output
+
+FACE_TOLERANCE_DEG = 5.0
+EXAMPLES = """\b
+Examples:
+  gazed calibrate --pairs pairs.csv --intrinsics scene.json --out ana.json
+  gazed calibrate --eye eye.avi --targets targets.csv --out ana.json --picture errors.png
+  gazed calibrate --pairs later.csv --validate ana.json
+  gazed calibrate --pairs one-look.csv --recentre ana.json --out ana.json"""
+
+
+@click.command(epilog=EXAMPLES)
+@click.option("--pairs", type=PATH, help="CSV of pupil and target positions.")
+@click.option("--eye", "eyes", type=PATH, multiple=True, help="Eye video: right, then left.")
+@click.option("--targets", type=PATH, help="CSV of each target's frames and position.")
+@click.option("--intrinsics", type=PATH, help="The scene lens: our JSON or a Pupil .intrinsics.")
+@click.option(
+    "--fov",
+    type=click.FloatRange(MIN_FOV_DEG, MAX_FOV_DEG),
+    help="Or its horizontal field of view in degrees, with --scene-size.",
+)
+@click.option("--scene-size", metavar="WxH", callback=parse_size, help="Of the targets' image.")
+@click.option("--eye-size", metavar="WxH", callback=parse_size, help="Of the --pairs eye images.")
+@click.option("--face", is_flag=True, help="--eye is one webcam video of the face.")
+@click.option("--face-detector", type=PATH, help="YuNet's ONNX file, instead of downloading it.")
+@click.option("--models", type=PATH, help="Folder of models for --eye.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0.5, 20),
+    help="Degrees by which a target may be missed and still count as followed.  "
+    f"[default: {fit.TOLERANCE_DEG}; with --face, {FACE_TOLERANCE_DEG}]",
+)
+@click.option("--validate", type=PATH, help="Score this calibration instead of fitting one.")
+@click.option("--recentre", type=PATH, help="Shift this calibration onto the targets instead.")
+@click.option("--out", type=PATH, help="Where to save the calibration.")
+@click.option("--picture", type=PATH, help="Save a PNG of the errors.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def calibrate(
+    pairs: Path | None,
+    eyes: tuple[Path, ...],
+    targets: Path | None,
+    intrinsics: Path | None,
+    fov: float | None,
+    scene_size: Size | None,
+    eye_size: Size | None,
+    face: bool,
+    face_detector: Path | None,
+    models: Path | None,
+    tolerance: float | None,
+    validate: Path | None,
+    recentre: Path | None,
+    out: Path | None,
+    picture: Path | None,
+    as_json: bool,
+) -> None:
+    """Fit a calibration from files, and report its error with each target left out in turn.
+
+    A poor calibration is refused with its cause, and nothing is written.
+    """
+    if bool(pairs) == bool(eyes or targets) or bool(eyes) != bool(targets) or len(eyes) > 2:
+        raise click.UsageError("give --pairs, or --targets with one or two --eye")
+    if (face and len(eyes) != 1) or (face_detector and not face):
+        raise click.UsageError("--face takes one --eye video, and --face-detector needs --face")
+    if bool(out) == bool(validate) or (validate and recentre):
+        raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
+    if picture and picture.suffix.lower() != ".png":
+        raise click.UsageError("--picture must name a .png file")
+    inputs = {path.resolve() for path in (pairs, *eyes, targets, intrinsics) if path}
+    if out and out.resolve() in inputs:
+        raise click.UsageError(f"--out would overwrite the input {out}")
+    if out:
+        check_text_output(out)
+        check_not_a_lens(out)
+
+    earlier = load_calibration(path) if (path := validate or recentre) else None
+    lens = _lens(intrinsics, fov, scene_size)
+    views: dict[Any, MountedCamera] = {}
+    if targets:
+        from edge.sources import target_pairs as footage  # only videos need OpenCV and the networks
+
+        if face:
+            samples, views = footage.track_face(eyes[0], targets, models, face_detector)
+        else:
+            samples, views = footage.track_eyes(eyes, targets, models)
+    elif pairs:
+        samples = read_pairs(pairs, eye_size)
+        views = dict.fromkeys(samples, MountedCamera(size=eye_size)) if eye_size else {}
+    if scene_size := scene_size or (lens.resolution if lens else None):
+        views["scene"] = MountedCamera(size=scene_size)
+    tolerance = tolerance or (FACE_TOLERANCE_DEG if face else fit.TOLERANCE_DEG)
+    try:
+        if earlier is None:
+            calibration = fit.calibrate(samples, lens, views, tolerance)
+        else:
+            calibration = earlier.adapted_to(views)
+        if recentre:
+            calibration = fit.recentre(calibration, samples)
+        quality = fit.validate(calibration, samples) if earlier else calibration.quality
+    except Refused as refusal:
+        if as_json:
+            fields = {"accepted": False, "cause": refusal.cause, "message": str(refusal)}
+            click.echo(json.dumps(fields | {"accuracy_deg": None}))
+        raise ValueError(f"refused, {refusal}{_beyond_the_scene(samples, scene_size)}") from None
+    assert quality is not None
+    if recentre:
+        note = "These figures are of the look itself; score other targets with --validate."
+        quality = quality.model_copy(update={"notes": (note,)})
+    elif validate and (quality.accuracy_deg or 0) > tolerance:
+        note = f"That is over {tolerance:g}°: recentre, or calibrate again."
+        quality = quality.model_copy(update={"notes": (note,)})
+
+    if out:
+        save_calibration(out, calibration)
+    if picture:
+        import cv2
+
+        from edge.calibrating.picture import error_picture
+
+        write_atomically(picture, cv2.imencode(".png", error_picture(quality))[1].tobytes())
+    if as_json:
+        click.echo(
+            json.dumps({"accepted": True, "eyes": list(calibration.eyes), **quality.model_dump()})
+        )
+    else:
+        click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
+
+
+def _beyond_the_scene(samples: dict[Any, Pairs], size: Size | None) -> str:
+    """A likelier cause of a refusal than the wearer."""
+    furthest_px = np.max([rows.target_px.max(axis=0) for rows in samples.values()], axis=0)
+    if size is None or (furthest_px <= size).all():
+        return ""
+    return (
+        ". But first check --scene-size or --intrinsics: targets reach {:.0f}, {:.0f} in a scene "
+        "of {}×{}".format(*furthest_px, *size)
+    )
+
+
+def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> Lens | None:
+    if fov_deg is None:
+        return load_lens(intrinsics, size) if intrinsics else None
+    if intrinsics or size is None:
+        raise click.UsageError("--fov needs --scene-size, and takes the place of --intrinsics")
+    return Lens.from_fov(size, fov_deg)

@@ -1,0 +1,23 @@
+"""Child processes that run our own code."""
+
+import ctypes
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+
+
+def python_command(module: str, function: str, *arguments: object) -> list[str]:
+    """A command that calls `function()`, with the arguments as `sys.argv[1:]`.
+
+    The child imports from where this process does. `python -m` would look in the working folder
+    first, where a user's own calibration.py can lie.
+    """
+    folders = [folder for folder in sys.path if folder]
+    program = f"import sys; sys.path[:] = {folders!a}; import {module}; {module}.{function}()"
+    return [sys.executable, "-c", program, *map(str, arguments)]
+
+
+def end_with_parent() -> None:
+    """The kernel does it, once the thread that started this process ends, even to a hung one."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,206 @@
+"""The side process, as the fast process sees it: started, watched and restarted on a thread."""
+
+import logging
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from contextlib import closing, suppress
+from socket import socket
+from typing import IO, Any, cast
+
+from calibration.model import Calibration
+from edge.core.frame import Frame
+from edge.core.processes import python_command
+from edge.daemon.briefing import Briefing
+from edge.daemon.fast.cores import Cores
+from edge.daemon.link import Link
+from edge.daemon.process import is_working
+from edge.outputs.settings import PupilApiState
+from edge.sources.feed import FIRST_FRAME_NS, NEVER_NS
+from firmware_bridge import wire
+from firmware_bridge.commands import Command, Reply
+from firmware_bridge.sample import CameraName, Eye, GazeSample
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.1
+# Counted in ticks, so that a pause of the whole machine is not taken for a stall.
+GRACE_TICKS = 20
+STALL_TICKS = 20
+WORKING_TICKS = 600  # one that is only slow gets far longer, and so does one that starts
+RESTART_S = (0.1, 0.5, 2.0, 5.0)
+STEADY_S = 10.0
+PROMPT_END_S, PATIENT_END_S = 0.6, 20.0
+RECORDING_END_S = 7.0  # a disk may pause for five seconds, and systemd waits for ten
+
+
+class SideProcess:
+    """The frame loop may call every method but `ended` and `close` without ever waiting."""
+
+    def __init__(self, briefing: Briefing, listener: socket) -> None:
+        self.ready = threading.Event()
+        self.recording_fault: str | None = None
+        self._failure: Exception | None = None
+        self._has_scene = briefing.settings.cameras.scene is not None
+        # None until the scene camera has been tried: gaze must be in its pixels.
+        self.scene_sizes: dict[CameraName, tuple[int, int]] | None = None if self._has_scene else {}
+        self._briefing, self._listener = briefing, listener
+        self._link, self._far_end = Link.create()
+        self._board = self._link.board
+        self._board.scene_frame, self._board.scene_due_ns = -1, NEVER_NS
+        self.replies: deque[Reply] = deque(maxlen=64)
+        self.calibrations: deque[Calibration | None] = deque(maxlen=1)
+        self._end_by_s = float("inf")
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
+        self._thread.start()
+
+    @property
+    def scene_is_open(self) -> bool:
+        return bool(self._board.scene_opened)
+
+    def start_ns(self) -> int:
+        return self._board.start_ns
+
+    def start(self, start_ns: int) -> None:
+        """Files begin to play then, and the scene camera's first frame becomes due."""
+        if self._has_scene and self._board.scene_due_ns == NEVER_NS:
+            self._board.scene_due_ns = start_ns + FIRST_FRAME_NS
+        self._board.start_ns = start_ns
+
+    def scene(self) -> tuple[int | None, tuple[CameraName, ...]]:
+        """The newest scene frame's number, and the scene camera's name if it is lost."""
+        if time.monotonic_ns() > self._board.scene_due_ns:
+            return None, ("scene",)
+        number = self._board.scene_frame
+        return (number if number >= 0 else None), ()
+
+    def share(self, frames: list[tuple[Eye, Frame]], samples: list[GazeSample]) -> None:
+        for eye, frame in frames:
+            if self._board.wants_left if eye == "left" else self._board.wants_right:
+                self._link.send_frame(eye, frame)
+        for sample in samples:
+            self._link.send_sample(sample)
+
+    def forward(self, command: Command) -> None:
+        self._link.send("command", wire.encode(command))
+
+    @property
+    def dropped(self) -> int:
+        return self._link.dropped
+
+    def report(self, **report: Any) -> None:
+        self._briefing.report = report
+        self._link.send("report", report)
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def hang_up(self, promptly: bool) -> None:
+        """The side process finishes what it was sent, or is killed once its time is up."""
+        prompt_s = RECORDING_END_S if self._briefing.recording else PROMPT_END_S
+        patience_s = prompt_s if promptly else PATIENT_END_S
+        self._end_by_s = min(self._end_by_s, time.monotonic() + patience_s)
+        self._closing.set()
+        self._link.hang_up()
+
+    def ended(self, timeout_s: float) -> bool:
+        self._thread.join(timeout_s)
+        return not self._thread.is_alive()
+
+    def close(self) -> None:
+        self.hang_up(promptly=True)
+        self._thread.join()
+        self._link.close()
+        self._far_end.close()
+
+    def _supervise(self) -> None:
+        # The child inherits this mask, so that Ctrl-C cannot catch it while it imports.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        failures = 0
+        while True:
+            started_s = time.monotonic()
+            fate = self._run_once()
+            if self._closing.is_set() or self._failure:
+                return
+            if not self.ready.is_set():
+                self._failure = RuntimeError(f"the side process {fate} while starting; see above")
+                return
+            log.warning("The side process %s. Gaze keeps streaming while it restarts.", fate)
+            failures = 0 if time.monotonic() - started_s > STEADY_S else failures + 1
+            if self._closing.wait(RESTART_S[min(failures, len(RESTART_S) - 1)]):
+                return
+            self._briefing.restarts += 1
+
+    def _run_once(self) -> str:
+        """Returns how the process ended."""
+        descriptors = (self._far_end.fileno(), self._link.memory_fd, self._listener.fileno())
+        command = python_command("edge.daemon.side.loop", "main", *descriptors)
+        self._board.heartbeat = 0
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                pass_fds=descriptors,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # a fit must leave a core free
+            )
+        except OSError as error:
+            return f"could not start ({error})"
+        with suppress(BrokenPipeError), cast(IO[bytes], process.stdin) as briefing:
+            briefing.write(self._briefing.model_dump_json().encode())
+        with closing(Cores(process.pid)) as cores:
+            fate = self._watch(process, cores)
+        process.kill()
+        status = process.wait()
+        self._read_messages()
+        return fate or f"ended with status {status}"
+
+    def _watch(self, process: subprocess.Popen[bytes], cores: Cores) -> str | None:
+        heartbeat, silent_ticks, idle_ticks = 0, 0, -WORKING_TICKS
+        while process.poll() is None and time.monotonic() < self._end_by_s:
+            cores.review()
+            wait_s = TICK_S / 10 if self._closing.is_set() else TICK_S
+            if select.select([self._link.channel], [], [], wait_s)[0]:
+                self._read_messages()
+            elif self._board.heartbeat != heartbeat:
+                heartbeat, silent_ticks, idle_ticks = self._board.heartbeat, 0, 0
+            elif not self._closing.is_set():
+                silent_ticks += 1
+                if silent_ticks > GRACE_TICKS:  # looking costs the frame loop some time
+                    idle_ticks = min(idle_ticks, 0) if is_working(process.pid) else idle_ticks + 1
+                if idle_ticks > STALL_TICKS or silent_ticks > WORKING_TICKS:
+                    return "stalled"
+        if process.returncode is None and self._briefing.recording:
+            self.recording_fault = "could not be finished in time, and may lack its end"
+            log.warning("The recording %s.", self.recording_fault)
+        return None
+
+    def _read_messages(self) -> None:
+        while message := self._link.receive():
+            match message:
+                case ("ready",):
+                    self.ready.set()
+                case ("failed", text, None):
+                    self._failure = OSError(text)
+                case ("failed", text, module):
+                    self._failure = ModuleNotFoundError(text, name=module)
+                case ("scene", size):
+                    self.scene_sizes = {"scene": size} if size else self.scene_sizes or {}
+                case ("calibration", text):
+                    calibration = text and Calibration.model_validate_json(text)
+                    self._briefing.calibration = calibration
+                    self.calibrations.append(calibration)
+                case ("resume", wearer, recording, name):
+                    self._briefing.recording_name = name
+                    self._briefing.wearer, self._briefing.recording = wearer, recording
+                case ("pupil_api", ports, clock_offset_s):
+                    self._briefing.pupil_api = PupilApiState(tuple(ports), clock_offset_s)
+                case ("unrecorded", text):
+                    self.recording_fault = text
+                case ("reply", packet):
+                    self.replies.append(cast(Reply, wire.decode(packet)))

@@ -1,0 +1,44 @@
+"""How the stream has been doing lately."""
+
+import time
+from collections import deque
+from typing import Any
+
+from edge.core.services import Service
+from firmware_bridge.sample import GazeSample
+
+WINDOW_NS = 2_000_000_000
+HEALTHY_NS = 1_000_000_000
+SILENCE_NS = 100_000_000
+MAX_SAMPLES = 1000
+
+
+class Monitor(Service):
+    def __init__(self) -> None:
+        self._samples: deque[GazeSample] = deque(maxlen=MAX_SAMPLES)
+
+    def on_sample(self, sample: GazeSample) -> None:
+        self._samples.append(sample)
+
+    def status(self) -> dict[str, Any]:
+        now_ns = time.monotonic_ns()
+        recent = [s for s in self._samples.copy() if now_ns - s.capture_ns < WINDOW_NS]
+        tracked = [sample for sample in recent if sample.left or sample.right]
+        span_ns = tracked[-1].capture_ns - tracked[0].capture_ns if tracked else 0
+        if tracked:  # a short burst followed by silence is not a high rate
+            span_ns = max(span_ns, now_ns - tracked[0].capture_ns - SILENCE_NS)
+        return {
+            "healthy": bool(tracked) and now_ns - tracked[-1].capture_ns < HEALTHY_NS,
+            "rate_hz": (len(tracked) - 1) * 1e9 / span_ns if span_ns else 0.0,
+            "valid_share": sum(sample.valid for sample in recent) / max(len(recent), 1),
+            "reason": recent[-1].reason if recent else None,
+            "latency_ms": _spread([sample.latency_ns / 1e6 for sample in tracked]),
+        }
+
+
+def _spread(values: list[float]) -> dict[str, float] | None:
+    if not values:
+        return None
+    values.sort()
+    count = len(values)
+    return {"p50": values[count // 2], "p99": values[count * 99 // 100], "max": values[-1]}

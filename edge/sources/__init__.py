@@ -1,0 +1,1 @@
+"""Opening any SOURCE, and playing it to the pipeline."""

@@ -1,0 +1,1 @@
+"""Trackers for a camera that sees one eye from close up."""

@@ -1,0 +1,1 @@
+"""Trackers for a webcam that sees the whole face."""
