@@ -61,7 +61,7 @@ def check_libraries() -> Iterator[Finding]:
     for name, module, package in (
         ("numpy", "numpy", "numpy"),
         ("OpenCV", "cv2", "opencv-python-headless"),
-        ("ONNX Runtime", "onnxruntime", "onnxruntime"),
+        ("ONNX Runtime", "edge.inference.onnx_runtime", "onnxruntime"),
     ):
         try:
             yield Finding(name, "ok", importlib.import_module(module).__version__)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from edge.inference.onnx_runner import OnnxRunner
+from edge.inference.onnx_runtime import onnxruntime
 from export.graphs import INT8_MAX, layers
 
 RANGE_INPUTS = 256

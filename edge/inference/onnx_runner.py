@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
+from edge.inference.onnx_runtime import onnxruntime
 from edge.inference.runner import MAX_BATCH
 
 
