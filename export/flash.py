@@ -16,6 +16,7 @@ from edge.core.errors import describe
 from export.archive import DEVICE, Bundle, pack, unpack
 from export.bundle import FILE, assemble, config_option, models_option
 from export.device.install import check_fit
+from export.packages import argus_gap, read_package, uses_argus
 from export.rootfs import FLASHERS, find_rootfs, flashing_advice, stage
 from export.ssh import Connection
 from export.targets import Target, target_of
@@ -35,7 +36,7 @@ class Remote:
     def __init__(self, connection: Connection, prefix: str | None) -> None:
         self._connection, self._prefix = connection, prefix
         self._options = shlex.quote(f"--prefix={prefix}") if prefix else ""
-        probe = f"python3 - facts {self._options}"
+        probe = f"python3 -I - facts {self._options}"
         self.facts = json.loads(connection.output(probe, DEVICE / "install.py"))
         if not prefix and not self.facts["systemd"]:
             raise ValueError("it does not run systemd; use --prefix to install without a service")
@@ -79,18 +80,25 @@ def roll_back(remote: Remote, dry_run: bool) -> None:
         remote.rollback()
 
 
-def stage_in(folder: Path, bundle_for: BundleFor, board: str, dry_run: bool) -> None:
+def stage_in(
+    folder: Path, bundle_for: BundleFor, debs: tuple[Path, ...], board: str, dry_run: bool
+) -> None:
     rootfs, l4t = find_rootfs(folder)
+    packages = [read_package(deb, rootfs) for deb in debs]
     bundle = bundle_for({"l4t": l4t})
     if l4t not in bundle.target["l4t"]:
         raise ValueError(
             f"the bundle is for {bundle.target['name']}, but {rootfs} is L4T R{l4t}; "
             "make another with `gazed bundle --jetpack`"
         )
+    if (gap := argus_gap(rootfs, packages)) and uses_argus(bundle):
+        raise ValueError(f"the settings name an Argus camera, which cannot start: {gap}")
     if not dry_run:
-        stage(bundle, rootfs)
+        stage(bundle, rootfs, packages)
     click.echo(f"{'Would stage' if dry_run else 'Staged'} {bundle.release} in {rootfs}")
     click.echo(flashing_advice(rootfs, board))
+    if gap and not (bundle.folder / "settings").exists():
+        click.echo(f"An Argus camera could not start on this headset: {gap}.")
 
 
 def bundle_source(
@@ -124,6 +132,13 @@ def bundle_source(
     help="Stage in this L4T root file system instead of a running headset.",
 )
 @click.option(
+    "--deb",
+    "debs",
+    type=FILE,
+    multiple=True,
+    help="With --rootfs, a Debian package for the first boot to install; may be repeated.",
+)
+@click.option(
     "--board",
     type=click.Choice(list(FLASHERS)),
     default=next(iter(FLASHERS)),
@@ -141,6 +156,7 @@ def flash(
     ssh_config: Path | None,
     prefix: str | None,
     rootfs: Path | None,
+    debs: tuple[Path, ...],
     board: str,
 ) -> None:
     """Install gazed on headsets as a service that streams after power-on.
@@ -149,6 +165,8 @@ def flash(
     """
     if bool(headsets) == bool(rootfs) or (rootfs and (rollback or prefix)):
         raise click.UsageError("give USER@HOST, or else --rootfs without --rollback and --prefix")
+    if debs and not rootfs:
+        raise click.UsageError("--deb goes with --rootfs; on a running headset, use apt")
     if bundle and (models or config):
         raise click.UsageError(
             "a bundle holds its models and settings; give them to `gazed bundle`"
@@ -157,7 +175,7 @@ def flash(
     with tempfile.TemporaryDirectory() as scratch:
         bundle_for = bundle_source(Path(scratch), bundle, models, config)
         if rootfs:
-            stage_in(rootfs, bundle_for, board, dry_run)
+            stage_in(rootfs, bundle_for, debs, board, dry_run)
         for headset in headsets:
             click.secho(headset, bold=True)
             try:

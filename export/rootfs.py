@@ -2,14 +2,23 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from export.archive import Bundle
 from export.device.install import l4t_major
+from export.packages import Package
 
 STAGED = "opt/gazed/staged"
 UNITS = "etc/systemd/system"
 SETUP_UNIT = "gazed-setup.service"
+PACKAGES = "opt/gazed/staged-packages"
+# gazed is installed even if dpkg fails, because its health check tells whether that matters.
+PACKAGES_FIRST = f"""[Service]
+Environment=DEBIAN_FRONTEND=noninteractive
+ExecStartPre=-/usr/bin/dpkg --install --force-confold --recursive /{PACKAGES}
+ExecStartPost=/bin/rm -rf /{PACKAGES}
+"""
 
 _TO_NVME = (
     "./tools/kernel_flash/l4t_initrd_flash.sh --external-device nvme0n1p1 "
@@ -35,18 +44,26 @@ def find_rootfs(folder: Path) -> tuple[Path, int]:
     )
 
 
-def stage(bundle: Bundle, rootfs: Path) -> None:
+def stage(bundle: Bundle, rootfs: Path, packages: Sequence[Package]) -> None:
     staged, unit = rootfs / STAGED, rootfs / UNITS / SETUP_UNIT
     wanted = rootfs / UNITS / "multi-user.target.wants" / SETUP_UNIT
-    for path in (staged, unit, wanted.parent):
+    debs, drop_in = rootfs / PACKAGES, rootfs / UNITS / f"{SETUP_UNIT}.d/packages.conf"
+    for path in (staged, unit, wanted.parent, debs, drop_in):
         if not path.resolve().is_relative_to(rootfs):  # its absolute links lead to this machine
             raise ValueError(f"{path} leads out of the root file system; make it a plain folder")
     try:
         wanted.unlink(missing_ok=True)  # enabled last, so that half a copy is never installed
-        if staged.exists():
-            shutil.rmtree(staged)
+        drop_in.unlink(missing_ok=True)
+        for earlier in filter(Path.exists, (staged, debs)):
+            shutil.rmtree(earlier)
         shutil.copytree(bundle.folder, staged)
         staged.chmod(0o700)
+        if packages:
+            debs.mkdir()
+            for package in packages:
+                shutil.copyfile(package.path, debs / f"{package.name}.deb")
+            drop_in.parent.mkdir(parents=True, exist_ok=True)
+            drop_in.write_text(PACKAGES_FIRST)
         wanted.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(staged / "system" / SETUP_UNIT, unit)
         wanted.symlink_to(f"../{SETUP_UNIT}")

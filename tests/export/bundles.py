@@ -28,10 +28,10 @@ def write_wheel(folder, name, files=None, requires=(), version="1"):
             wheel.writestr(path, text)
 
 
-def make_bundle(out, at_start="", target=TARGETS["none"]):
+def make_bundle(out, at_start="", target=TARGETS["none"], settings=SETTINGS):
     """`at_start` is a line of Python that the release runs first, and that sets it apart."""
     folder, config = out.with_suffix(""), out.with_suffix(".toml")
-    config.write_text(SETTINGS)
+    config.write_text(settings)
     add_settings(folder, config, None)
     add_models(folder, None)
     wheels = write_own_wheel(folder / "wheels").parent

@@ -15,24 +15,12 @@ from edge.tracking.face.detector import BUNDLED, YUNET_SHA256
 from export import wheels
 from export.archive import DEVICE, unpack
 from export.bundle import add_models, add_settings
-from export.targets import TARGETS, target_of
-from tests.export.bundles import SETTINGS, make_bundle, write_wheel
+from export.rootfs import PACKAGES_FIRST, SETUP_UNIT
+from export.targets import target_of
+from tests.export.bundles import SETTINGS, write_wheel
 from tests.export.networks import save_every_precision
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures/bundle-v1.tar.gz"
-
-
-@pytest.fixture(scope="module")
-def for_jetpack_6(tmp_path_factory):
-    make_bundle(path := tmp_path_factory.mktemp("bundle") / "jp6.tar", target=TARGETS["6"])
-    return path
-
-
-@pytest.fixture
-def rootfs(tmp_path):
-    (folder := tmp_path / "Linux_for_Tegra/rootfs/etc").mkdir(parents=True)
-    (folder / "nv_tegra_release").write_text("# R36 (release), REVISION: 4.3, GCID: 1\n")
-    return folder.parent
 
 
 def test_contents(for_jetpack_6, tmp_path):
@@ -156,37 +144,6 @@ def test_a_truncated_bundle_is_refused(for_jetpack_6, tmp_path):
         unpack(path, tmp_path / "inside")
 
 
-def test_staging_in_a_root_file_system(gazed, for_jetpack_6, rootfs):
-    command = ["flash", "--rootfs", rootfs.parent, "--bundle", for_jetpack_6]
-    assert "Would stage" in gazed(*command, "--dry-run").stdout
-    assert not (rootfs / "opt").exists()
-    assert "l4t_initrd_flash.sh" in gazed(*command).stdout
-    said = gazed(*command, "--board", "jetson-agx-orin-devkit").stdout
-    assert "sudo ./flash.sh jetson-agx-orin-devkit internal" in said and "no TensorRT" in said
-    unit = rootfs / "etc/systemd/system/multi-user.target.wants/gazed-setup.service"
-    assert "/opt/gazed/staged/install.py" in unit.read_text()
-    installer = [sys.executable, rootfs / "opt/gazed/staged/install.py", "facts"]
-    assert "python" in json.loads(subprocess.check_output(installer))
-
-
-@pytest.mark.parametrize(
-    ("release", "message"),
-    [("", "apply_binaries.sh"), ("# R38 (release), REVISION: 2.0", "is L4T R38")],
-)
-def test_an_unfit_root_file_system(gazed, for_jetpack_6, rootfs, release, message):
-    (rootfs / "etc/nv_tegra_release").write_text(release)
-    assert (
-        message in gazed("flash", "--rootfs", rootfs, "--bundle", for_jetpack_6, fails=True).stderr
-    )
-
-
-def test_staging_never_follows_a_link_out(gazed, for_jetpack_6, rootfs, tmp_path):
-    (outside := tmp_path / "outside").mkdir()
-    (rootfs / "opt").symlink_to(outside)
-    gazed("flash", "--rootfs", rootfs, "--bundle", for_jetpack_6, fails=True)
-    assert not any(outside.iterdir())
-
-
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 def test_systemd_accepts_the_units(tmp_path):
     """The verifier wants each program to exist, so the release's Python becomes this one."""
@@ -194,5 +151,7 @@ def test_systemd_accepts_the_units(tmp_path):
         text = unit.read_text().replace("/opt/gazed/current/venv/bin/python", sys.executable)
         (tmp_path / unit.name).write_text(text.replace("/usr/bin/python3", sys.executable))
     command = ["systemd-analyze", "verify", "--man=no", *tmp_path.iterdir()]
+    (drop_ins := tmp_path / f"{SETUP_UNIT}.d").mkdir()
+    (drop_ins / "packages.conf").write_text(PACKAGES_FIRST.replace("/usr/bin/dpkg", sys.executable))
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, "gazed" in result.stderr) == (0, False), result.stderr
