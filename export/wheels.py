@@ -51,6 +51,7 @@ def write_own_wheel(folder: Path) -> Path:
 
 def download_dependencies(bundle: Path, target: Target) -> None:
     """Fills `wheels`, which already holds gazed's, and puts pycuda's source into `sources`."""
+    bundle = bundle.absolute()
     wheels = bundle / "wheels"
     glibcs = [f"_2_{minor}" for minor in range(target.glibc_minor, 16, -1)] + ["2014"]
     options = ["--only-binary=:all:", f"--python-version={target.python}", f"--dest={wheels}"]
@@ -97,8 +98,9 @@ def missing_requirements(wheels: Path, target: Target) -> set[str]:
 def _download(arguments: list[str], target: Target, progress: tqdm) -> None:
     command = [sys.executable, "-m", "pip", "download", "--disable-pip-version-check", *arguments]
     lines = []
+    # Not in the working folder, from which `python -m` would import.
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as pip:
         for line in pip.stdout or ():
             lines.append(line.strip())

@@ -26,6 +26,7 @@ USER, GROUPS = "gazed", ("video", "render", "dialout")
 FREE_BYTES = 1_500_000_000
 HEALTH_WAIT_S = 60
 CUDA_BIN = "/usr/local/cuda/bin"
+NEVER_IMPORTED = r"/site-packages/(sympy|mpmath|onnxruntime/transformers|.*/tests?)/"
 
 
 def release_name(bundle: Path) -> str:
@@ -80,7 +81,8 @@ def run(*command: object, show: bool = False, **options: Any) -> None:
     """On failure, raises with the command's last words."""
     last_lines: list[str] = []
     options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    with subprocess.Popen(list(map(str, command)), errors="replace", **options) as process:
+    # Not in the working folder, from which `python -m` would import.
+    with subprocess.Popen(list(map(str, command)), cwd="/", errors="replace", **options) as process:
         for line in process.stdout or ():
             last_lines = [*last_lines[-5:], line]
             if show:
@@ -168,8 +170,11 @@ class Headset:
             "--system-site-packages",
             release / "venv",
         )
-        self._pip(bundle, release, *bundle.glob("wheels/*.whl"))
+        self._pip(bundle, release, "--no-compile", *bundle.glob("wheels/*.whl"))
         packages = next(release.glob("venv/lib/python*/site-packages"))
+        # The service may not write bytecode here, and pip would compile all of it on one core.
+        with contextlib.suppress(RuntimeError):  # as pip does, for a file meant for another Python
+            run(sys.executable, "-m", "compileall", "-qq", "-j0", "-x", NEVER_IMPORTED, packages)
         for models in bundle.glob("models/*"):
             shutil.rmtree(packages / "edge/models" / models.name, ignore_errors=True)
             copy_folder(models, packages / "edge/models" / models.name)
@@ -211,7 +216,7 @@ class Headset:
                 copy_folder(offered, folder)
             else:
                 python = release / "venv/bin/python"
-                run(python, "-m", "edge", "cameras", "--out", self.settings, cwd="/", show=True)
+                run(python, "-m", "edge", "cameras", "--out", self.settings, show=True)
             if self.has_service:
                 shutil.chown(self.settings, group=USER)
             self.settings.chmod(0o640)  # it may hold the console's token
@@ -274,7 +279,7 @@ class Headset:
         environment = {key: text for key, text in os.environ.items() if not key.startswith("XDG_")}
         environment.update(HOME=str(self.state), STATE_DIRECTORY=str(self.state))
         python = release / "venv/bin/python"
-        run(*user, python, "-u", "-m", *arguments, show=show, env=environment, cwd="/")
+        run(*user, python, "-u", "-m", *arguments, show=show, env=environment)
 
     def _linked(self, name: str) -> Path | None:
         link = self.home / name

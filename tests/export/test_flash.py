@@ -57,7 +57,7 @@ def headset(first, server, gazed, tmp_path):
         track = (
             "import edge, numpy; edge.EyeTracker().track(numpy.zeros((9, 9), 'u1')); print(edge)"
         )
-        used = subprocess.check_output([current / "venv/bin/python", "-c", track], cwd="/")
+        used = subprocess.check_output([current / "venv/bin/python", "-Ic", track], cwd="/")
         assert str(current) in used.decode()
 
     return SimpleNamespace(home=current.parent, flash=flash, assert_working=assert_working)
