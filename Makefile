@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint
+.PHONY: demo test lint first-boot vivid
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/gazed demo
@@ -14,6 +14,12 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+first-boot: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m tests.export.first_boot $(CORES)
+
+vivid: $(VENV)/.installed-dev
+	PATH="$(abspath $(VENV))/bin:$$PATH" tests/edge/cameras/vivid.sh
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -9,8 +9,14 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 if [ $# -eq 0 ]; then
-    (cd "$work" && apt-get download "$(apt-cache depends linux-image-amd64 | awk '/Depends/ {print $2}')")
-    set -- "$work"/*.deb
+    set -- "${XDG_CACHE_HOME:-$HOME/.cache}/gazed-tests/linux-image-amd64.deb"
+    if [ ! -f "$1" ]; then
+        kernel=$(apt-cache depends linux-image-amd64 | awk '/Depends/ {print $2}')
+        (cd "$work" && apt-get download -qq "$kernel")
+        mkdir -p "$(dirname "$1")"
+        mv "$work"/*.deb "$1.part"
+        mv "$1.part" "$1"
+    fi
 fi
 dpkg-deb --fsys-tarfile "$1" | tar -x -C "$work" --wildcards '*/vmlinuz*' \
     '*/drivers/media/*' '*/drivers/virtio/*' '*/9p/*' '*/netfs/*' '*/fscache/*'
@@ -36,9 +42,11 @@ INIT
 chmod +x "$work/guest/init"
 (cd "$work/guest" && find . | cpio --quiet -o -H newc) > "$work/initrd"
 
-qemu-system-x86_64 -accel tcg -cpu Nehalem -m 1500 -nic none -display none -no-reboot \
+timeout --foreground 20m \
+    qemu-system-x86_64 -accel tcg -cpu Nehalem -m 1500 -nic none -display none -no-reboot \
     -serial stdio -kernel "$work"/boot/vmlinuz* -initrd "$work/initrd" \
     -append 'console=ttyS0 loglevel=1 panic=-1' \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     < /dev/null | tee "$work/log"
+# A skipped test fails this too.
 grep -Eq '=+ [0-9]+ passed(, [0-9]+ warnings?)? in' "$work/log"
