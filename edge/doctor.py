@@ -124,7 +124,7 @@ def check_daemon() -> Iterator[Finding]:
 
 
 def check_cameras(settings: Settings) -> Iterator[Finding]:
-    from edge.commands.cameras import find_cameras
+    from edge.cameras.discovery import find_cameras
 
     for name, camera in settings.cameras.named.items():
         if camera.device:

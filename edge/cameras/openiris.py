@@ -1,8 +1,9 @@
-"""ESP32 cameras with OpenIris firmware, on a serial line."""
+"""ESP32 cameras with the older OpenIris firmware, which sends its video over a serial line."""
 
 from edge.cameras.pixels import Layout
 from edge.cameras.settings import CameraSettings
 from edge.cameras.stream import Payload, StreamCamera
+from edge.cameras.usb import usb_device_of
 from firmware_bridge.serial_link import open_port
 
 BAUD = 3_000_000
@@ -36,6 +37,11 @@ class OpenIrisSplitter:
 
 class OpenIrisCamera(StreamCamera):
     def __init__(self, settings: CameraSettings, colour: bool) -> None:
+        if (usb := usb_device_of(settings.target)) and usb.is_camera:
+            raise ValueError(
+                f"{settings.target} is only the command port of the USB camera {usb.name}; "
+                "give the camera's own source, which `gazed cameras` lists"
+            )
         self._port = open_port(settings.target, BAUD)
         self._splitter = OpenIrisSplitter()
         super().__init__(self._port.fileno(), Layout("mjpeg"), colour)

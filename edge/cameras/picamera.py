@@ -1,5 +1,8 @@
 """CSI cameras on a Raspberry Pi."""
 
+import logging
+import os
+import threading
 import time
 from concurrent import futures
 from typing import Any
@@ -12,6 +15,17 @@ from edge.cameras.settings import CameraSettings
 from edge.core.frame import Frame
 
 DEFAULT_SIZE = (640, 480)
+LONGEST_FRAME_US = 83_333  # of a preview configuration, unless a rate is set
+# picamera2 drops its shared camera manager when its last camera closes, with no regard for one
+# that another thread is opening just then.
+_ONE_AT_A_TIME = threading.Lock()
+
+log = logging.getLogger(__name__)
+
+
+def sensors() -> list[str]:
+    """The models, by camera number. picamera2 puts USB cameras after them."""
+    return [it["Model"] for it in Picamera2.global_camera_info() if "/usb" not in it["Id"]]
 
 
 class PiCamera:
@@ -24,15 +38,16 @@ class PiCamera:
         self._stamp_ns: int | None = None
         self._camera: Any = None
         try:
-            self._camera = Picamera2(int(settings.target))
+            with _ONE_AT_A_TIME:
+                self._camera = _open(int(settings.target))
             self._configure(settings)
             self._camera.start()
         except BaseException as error:
             self.close()
-            if isinstance(error, RuntimeError | IndexError):
+            if isinstance(error, RuntimeError):
                 raise OSError(
-                    f"cannot start {settings.source}: {error}; check its ribbon cable, "
-                    "and that no other program uses it"
+                    f"cannot start {settings.source}: {error.__cause__ or error}; "
+                    "check its ribbon cable, and that no other program uses it"
                 ) from error
             raise
 
@@ -62,7 +77,8 @@ class PiCamera:
     def close(self) -> None:
         if self._camera:
             self._camera.cancel_all_and_flush()
-            self._camera.close()
+            with _ONE_AT_A_TIME:
+                self._camera.close()
 
     def _configure(self, settings: CameraSettings) -> None:
         camera = self._camera
@@ -83,6 +99,31 @@ class PiCamera:
             controls["FrameDurationLimits"] = (duration_us, duration_us)
         if settings.exposure_us:
             controls["ExposureTime"] = settings.exposure_us
+            frame_us = 1e6 / settings.fps if settings.fps else LONGEST_FRAME_US
+            _warn_if_cut(
+                settings, "exposure_us", camera.camera_controls["ExposureTime"][0], frame_us
+            )
         if settings.gain:
             controls["AnalogueGain"] = settings.gain
+            _warn_if_cut(settings, "gain", *camera.camera_controls["AnalogueGain"][:2])
         camera.set_controls(controls)
+
+
+def _open(number: int) -> Any:
+    if number >= len(sensors()):  # a USB camera has neither the formats nor the times used here
+        raise RuntimeError("`gazed cameras` lists no such sensor")
+    camera = Picamera2.__new__(Picamera2)
+    try:
+        camera.__init__(number)
+    except RuntimeError:
+        # It leaves a pipe open, and waiting for a busy camera would use up every descriptor.
+        if not camera.is_open and hasattr(camera, "notifyme_w"):
+            os.close(camera.notifyme_w)
+        raise
+    return camera
+
+
+def _warn_if_cut(settings: CameraSettings, key: str, lowest: float, highest: float) -> None:
+    """libcamera does it silently."""
+    if not lowest <= getattr(settings, key) <= highest:
+        log.warning("%s keeps its %s within %g to %g.", settings.source, key, lowest, highest)

@@ -12,9 +12,11 @@ from edge.core.view import View
 PixelFormat = Literal["mjpeg", "yuyv", "grey", "y10", "y16"]
 Length = Annotated[int, Field(ge=8, le=8000)]
 
-SCHEMES = ("v4l2", "argus", "gst", "picamera", "openiris", "http", "sim")
-_RAW, _LIGHT, _SIZE = ("format", "bit_shift"), ("exposure_us", "gain"), ("width", "height")
+SCHEMES = ("v4l2", "uvc", "argus", "gst", "picamera", "openiris", "http", "sim")
+_RAW = ("format", "bit_shift", "controls")
+_LIGHT, _SIZE = ("exposure_us", "gain"), ("width", "height")
 _CANNOT_SET = {
+    "uvc": ("bit_shift",),
     "argus": _RAW,
     "picamera": _RAW,
     "gst": _RAW + _LIGHT,
@@ -37,6 +39,7 @@ class CameraSettings(BaseModel):
     bit_shift: int | None = Field(None, ge=0, le=8)
     exposure_us: int | None = Field(None, gt=0, le=1_000_000)
     gain: float | None = Field(None, ge=0, lt=2**31)
+    controls: dict[str, int] | None = None  # by the driver's own names and numbers
 
     half: Literal["left", "right"] | None = None
     crop: tuple[NonNegativeInt, NonNegativeInt, Length, Length] | None = None
@@ -65,6 +68,8 @@ class CameraSettings(BaseModel):
                 raise ValueError(f"{key} cannot be set on a {kind}: source; leave it out")
         if kind in ("argus", "picamera") and not target.isdecimal():
             raise ValueError(f"give the camera's number, as in {kind}:0")
+        if kind == "uvc" and not target:
+            raise ValueError("give the camera's name or USB port, as `gazed cameras` lists it")
         if kind == "gst" and self.width is None:
             raise ValueError("a gst: source needs width and height in the settings file")
         if kind == "file" and re.match(r"\w+://", target):
@@ -116,4 +121,6 @@ class CameraSettings(BaseModel):
             return "v4l2", source
         if any(name.startswith(("/dev/tty", "/dev/serial/", "/dev/pts/")) for name in names):
             return "openiris", source
+        if re.fullmatch(r"/dev/(?!shm/|fd/).+", source) and not os.path.exists(source):
+            return "v4l2", source  # such a link is there only while its camera is
         return "file", os.path.expanduser(source)

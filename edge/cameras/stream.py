@@ -21,6 +21,7 @@ MAX_DRAIN_NS = 20_000_000
 class Payload(NamedTuple):
     data: bytes
     stamp_ns: int = 0  # on the device's clock, if it has one
+    missed: int = 0  # frames just before it that never reached the stream
 
 
 class StreamCamera(ABC):
@@ -56,7 +57,7 @@ class StreamCamera(ABC):
             readable = self._wait(0 if newest else deadline_ns)
             now_ns = self._awake_ns
             if readable and (payloads := self.split(self._receive())):
-                self._sequence += len(payloads)
+                self._sequence += len(payloads) + sum(each.missed for each in payloads)
                 newest, arrival_ns = payloads[-1], now_ns
             if now_ns < self._stale_until_ns:
                 newest = None
@@ -88,6 +89,6 @@ class StreamCamera(ABC):
         return data
 
     def _frame(self, payload: Payload, arrival_ns: int) -> Frame:
-        data, stamp_ns = payload
+        data, stamp_ns, _ = payload
         capture_ns = self._clock.capture_ns(stamp_ns, arrival_ns)
         return self._layout.frame(data, self._colour, capture_ns, arrival_ns, self._sequence)

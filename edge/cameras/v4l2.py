@@ -18,6 +18,7 @@ from edge.cameras.clock import DeviceClock
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.cameras.v4l2_device import CAPTURE, Device
+from edge.cameras.v4l2_setup import Setup
 from edge.core.frame import Frame
 from edge.files.images import check_size
 
@@ -35,7 +36,8 @@ class V4l2Camera:
         with ExitStack() as resources:
             self._device = device = Device(settings.target)
             resources.callback(device.close)  # which also stops the stream
-            self._layout = device.configure(settings)
+            self._setup = Setup(device, settings)
+            self._layout = self._setup.apply()
             check_size(self._layout.width, self._layout.height, device.path)
             request = v4l2.v4l2_requestbuffers(BUFFERS, CAPTURE, v4l2.V4L2_MEMORY_MMAP)
             count = device.call(v4l2.VIDIOC_REQBUFS, request).count
@@ -56,6 +58,8 @@ class V4l2Camera:
         arrival_ns = time.monotonic_ns()
         if not filled:
             raise OSError(f"{self._device.path} has stopped streaming; reconnect it")
+        if self._sequence < 0:
+            self._setup.repeat_controls()
         newest = filled[-1]
         data = self._maps[newest.index][: newest.bytesused]
         corrupt = newest.flags & v4l2.V4L2_BUF_FLAG_ERROR

@@ -31,6 +31,10 @@ def open_camera(
             from edge.cameras.v4l2 import V4l2Camera
 
             return V4l2Camera(settings, colour)
+        case "uvc":
+            from edge.cameras.uvc import UvcCamera
+
+            return UvcCamera(settings, colour)
         case "argus" | "gst":
             from edge.cameras.gstreamer import GstreamerCamera
 

@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from edge.cameras.v4l2_device import Mode
+from edge.cameras.discovery import Found
+from edge.cameras.modes import Mode
 from edge.commands import cameras as command
-from edge.commands.cameras import Found
 from edge.daemon.settings import load_settings
 
 EYE = (Mode("mjpeg", 192, 192, (200.0, 120.0)), Mode("mjpeg", 400, 400, (120.0, 30.0)))

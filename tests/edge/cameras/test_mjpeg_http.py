@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.cameras.mjpeg_http import MultipartSplitter
+from edge.cameras.stream import Payload
 from tests.edge.cameras.frames import camera, jpeg, next_frame
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=1234\r\n"
@@ -93,4 +94,4 @@ def test_a_frame_over_the_limit_is_refused_from_its_header():
 def test_parts_survive_noise_and_any_chunking(noise, length, chunk):
     data, splitter = noise + part(50, length) + part(90, length) + b"\r\n", MultipartSplitter()
     found = [p for at in range(0, len(data), chunk) for p in splitter.feed(data[at : at + chunk])]
-    assert found == [(jpeg(50), 12_000_050_000), (jpeg(90), 12_000_090_000)]
+    assert found == [Payload(jpeg(50), 12_000_050_000), Payload(jpeg(90), 12_000_090_000)]

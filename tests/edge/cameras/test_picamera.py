@@ -1,5 +1,6 @@
 """picamera2 runs only on a Pi. This stand-in follows the source of its version 0.3.38."""
 
+import os
 import sys
 import time
 from concurrent.futures import Future
@@ -13,10 +14,23 @@ from tests.edge.cameras.frames import camera
 
 
 class Picamera2:
+    @staticmethod
+    def global_camera_info():
+        places = {"ov9281": "/base/i2c@0", "busy": "/base/i2c@1", "webcam": "/base/usb@0"}
+        return [{"Model": model, "Id": place} for model, place in places.items()]
+
     def __init__(self, camera_num=0):
+        reading, self.notifyme_w = os.pipe()
+        os.close(reading)
+        self.is_open = False
         if camera_num:
-            raise RuntimeError(f"No camera number {camera_num} found")
-        self.camera_controls = {"FrameDurationLimits": (4000, 10**6, 33333)}
+            cause = RuntimeError("Failed to acquire camera: Device or resource busy")
+            raise RuntimeError("Camera __init__ sequence did not complete.") from cause
+        self.camera_controls = {
+            "FrameDurationLimits": (4000, 10**6, 33333),
+            "ExposureTime": (9, 10**6, 20000),
+            "AnalogueGain": (1.0, 15.9, 1.0),
+        }
         self.jobs, self.held, self.is_open = [], 0, True
         Picamera2.latest = self
 
@@ -45,6 +59,7 @@ class Picamera2:
 
     def close(self):
         assert not self.jobs, "stopping would wait behind the pending capture"
+        os.close(self.notifyme_w)
         self.is_open = False
 
     def expose(self, stamp_ns):
@@ -94,6 +109,16 @@ def test_too_high_a_rate_is_refused():
     assert not Picamera2.latest.is_open
 
 
-def test_a_missing_camera_can_be_retried():
-    with pytest.raises(OSError, match="No camera number 3"):
-        camera("picamera:3")
+@pytest.mark.parametrize(
+    ("number", "cause"), [(1, "resource busy"), (2, "no such sensor"), (3, "no such sensor")]
+)
+def test_a_busy_or_missing_sensor_can_be_retried_for_ever(number, cause):
+    descriptors = len(os.listdir("/proc/self/fd"))
+    with pytest.raises(OSError, match=cause):
+        camera(f"picamera:{number}")
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
+
+
+def test_an_exposure_longer_than_the_frame_is_not_cut_in_silence(caplog):
+    camera("picamera:0", fps=200, exposure_us=6000, gain=2).close()
+    assert caplog.messages == ["picamera:0 keeps its exposure_us within 9 to 5000."]

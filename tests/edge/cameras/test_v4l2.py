@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import videodev2 as v4l2
 
+from edge.cameras.discovery import find_cameras
 from edge.cameras.frame import CorruptFrame
+from edge.cameras.starter import starter_settings
 from edge.cameras.v4l2_device import Device
-from edge.commands.cameras import find_cameras, starter_settings
 from edge.daemon.settings import load_settings
 from tests.edge.cameras.frames import camera, next_frame
 
@@ -80,6 +81,17 @@ def test_gain_is_set_and_what_cannot_be_is_refused():
         camera(NODES[0], gain=999)
     with pytest.raises(ValueError, match="no control for exposure_us"):
         camera(NODES[0], exposure_us=500)
+
+
+def test_controls_are_set_and_listed_by_name():
+    with closing(camera(NODES[0], controls={"brightness": 99, "hue": -5}, **MODE)) as source:
+        next_frame(source)
+        listed = find_cameras()[0].describe(controls=True)
+    camera(NODES[0], controls={"brightness": 128, "hue": 0}).close()
+    assert "brightness = 99 (0 to 255, default 128, code 0x00980900)" in listed
+    assert "hue = -5 " in listed and "integer_64_bits = 0 " in listed and "string" not in listed
+    with pytest.raises(ValueError, match=r"no control for controls\.brihgtness"):
+        camera(NODES[0], controls={"brihgtness": 1})
 
 
 @pytest.mark.parametrize("wish", [{"width": 333, "height": 180}, {"fps": 200}, {"format": "mjpeg"}])
