@@ -19,15 +19,17 @@ from tqdm import tqdm
 
 from benchmarks.daemon_rig import HEADSET, jpeg_of
 from benchmarks.peers import open_peers, time_beside
-from benchmarks.pipeline import TOTAL, Pipeline
+from benchmarks.pipeline import TOTAL, TimedPipeline, any_calibration
 from benchmarks.table import format_table
 from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
+from edge.core.view import View
+from edge.files.images import jpeg_size
 from edge.inference.backends import choose_backend, list_backends
 from edge.inference.jetson import read_jetson
-from edge.models.manifest import FACE_MODELS
+from edge.pipeline.rig import rig_of
 from edge.sources.cameras import open_camera
-from edge.sources.footage import eyes_of, open_footage, recording_at
+from edge.sources.footage import eyes_of, open_footage, recorded_view, recording_at
 from firmware_bridge.sample import EYES, Eye
 
 DRAWN_S, DRAWN_HZ = 4, 100  # long enough to hold saccades and a blink
@@ -84,13 +86,18 @@ def bench(
         from benchmarks.latency_plot import save_latencies  # a missing extra should fail first
     cv2.setNumThreads(1)
     detectors = open_peers() if peers else {}
-    models = models or (FACE_MODELS if face else None)
+    rig = rig_of(face, face_detector)
+    models = models or rig.shipped_models
     chosen = choose_backend(backend or "auto", models)
-    paths = [*map(Path, sources)]
-    for recording in () if face else filter(None, map(recording_at, paths)):
-        recording.check_not_a_webcam()
-    frames = [*map(_gather, sources, eyes_of(paths))] or _drawn()
-    footage = [[jpeg_of(pixels) for pixels in each] for each in frames]
+    cameras = dict(zip(eyes_of([*map(Path, sources)]), sources, strict=True))
+    views = dict.fromkeys(cameras or EYES, View())
+    for eye, source in cameras.items():
+        if recording := recording_at(Path(source)):
+            recording.check_rig(rig.name)
+            views[eye] = recorded_view(recording, eye)
+    frames = [_gather(source, eye) for eye, source in cameras.items()] or _drawn()
+    footage = {eye: [*map(jpeg_of, each)] for eye, each in zip(views, frames, strict=True)}
+    calibration = any_calibration(rig, {eye: jpeg_size(each[0]) for eye, each in footage.items()})
 
     results: dict[str, Any] = {
         "frames": {"cameras": len(frames), "size": frames[0][0].shape[::-1], "rate_hz": rate},
@@ -99,7 +106,9 @@ def bench(
     }
     for each in tqdm([chosen] if backend else list_backends(models), disable=None, leave=False):
         try:
-            with closing(Pipeline(each, footage, face, face_detector)) as pipeline:
+            with closing(
+                TimedPipeline(each, rig, footage, views, calibration, round(1e9 / rate))
+            ) as pipeline:
                 runs = pipeline.measure(seconds, None), pipeline.measure(seconds, rate)
             results["backends"][each.name] = dict(zip(MODES, runs, strict=True))
         except RuntimeError as error:

@@ -15,17 +15,21 @@ from calibration.model import Calibration
 from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from edge.calibrating.files import load_lens, read_pairs
+from edge.calibrating.keeper import Keeper
 from edge.calibrating.markers import MarkerFinder
 from edge.calibrating.settings import CalibrationSettings
-from edge.core.frame import Frame
+from edge.core.services import Services
+from edge.core.view import View
 from edge.files.images import list_images, read_grey
+from edge.pipeline.pipeline import Pipeline
+from edge.pipeline.rig import Headset
 from edge.pipeline.slippage import Slippage
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.rehearsal import Rehearsal
 from edge.sources.footage import open_footage
-from edge.sources.target_pairs import track_eyes
-from edge.tracking.eye.tracker import EyeTracker
-from firmware_bridge.sample import GazeSample
+from edge.sources.stored import arrivals_of, turns
+from edge.sources.target_pairs import track_targets
+from firmware_bridge.sample import EYES
 
 Rows = Iterator[tuple[str, str]]
 SLIP_S, SETTLE_S, SCORED_S = 15, 2, 4
@@ -36,8 +40,8 @@ VIRTUAL = [(0, 0, 90), (1, 40, 0), (2, 80, 225)]
 def nine_point(folder: Path) -> Rows:
     lens = load_lens(folder / "scene.json")
     sessions = [folder / str(number) for number in (1, 2, 3)]
-    tracked = [track_eyes([s / "eye.avi"], s / "targets.csv", None) for s in sessions]
-    made = [fit.calibrate(pairs, lens, views) for pairs, views in tracked]
+    tracked = [track_targets(Headset(), [s / "eye.avi"], s / "targets.csv", None) for s in sessions]
+    made = [fit.calibrate(pairs, lens, views) for pairs, views, _ in tracked]
     accuracies = [c.quality.accuracy_deg for c in made if c.quality]
     yield "nine-point 1..3, each target left out", _degrees(accuracies)
 
@@ -45,7 +49,7 @@ def nine_point(folder: Path) -> Rows:
         return fit.validate(calibration, {"right": rows}).accuracy_deg
 
     with_look, without = [], []
-    for earlier, (later, _) in zip(made, tracked[1:], strict=False):
+    for earlier, (later, *_) in zip(made, tracked[1:], strict=False):
         rows = later["right"]
         centre = (rows.target_px == np.median(rows.target_px, axis=0)).all(axis=1)
         with_look.append(error_deg(fit.recentre(earlier, {"right": rows[centre]}), rows[~centre]))
@@ -58,15 +62,13 @@ def nine_point(folder: Path) -> Rows:
 
 def _largest_slip_deg(video: Path, calibration: Calibration) -> float:
     """The headset does not slip in these videos, so anything but 0 is a false alarm."""
-    slippage, tracker, largest = Slippage(), EyeTracker(), 0.0
-    slippage.follow(calibration)
+    keeper, views, largest = Keeper("headset", {"right": ""}, calibration), {EYES[0]: View()}, 0.0
+    pipeline, slippage = Pipeline(Headset(), views, keeper), Slippage(keeper, views)
     with open_footage(video) as footage:
-        for shot in footage:
-            capture_ns, pupil = round((shot.time_s or 0) * 1e9), None
-            if shot.pixels is not None and slippage.wants("right"):
-                slippage.add_frame("right", Frame(shot.pixels, capture_ns, capture_ns, shot.index))
-                pupil = tracker.track(shot.pixels)
-            slippage.add_sample(GazeSample(shot.index, capture_ns, right=pupil))
+        for turn in turns({"right": footage}):
+            arrivals = arrivals_of(turn)
+            moments = pipeline.sample(pipeline.track(arrivals), turn[0].time_ns)
+            Services(slippage).share(arrivals, [moment.sample for moment in moments])
             largest = max(largest, slippage.status()["shift_deg"])
     return largest
 
@@ -102,9 +104,9 @@ def virtual() -> Rows:
         with tempfile.TemporaryDirectory() as folder:
             rig = Rehearsal(VirtualHeadset(source), CalibrationSettings(folder=Path(folder)))
             result = rig.perform("calibrate")
-        if rig.calibration is None:
+        if rig.keeper.in_force is None:
             raise RuntimeError(f"wearer {wearer} was refused: {result['message']}")
-        mapper = GazeMapper(rig.calibration)
+        mapper = GazeMapper(rig.keeper.in_force)
         slip = f"slip_mm=2,slip_s={SLIP_S},slip_deg={slip_deg}"
         rig.headset = VirtualHeadset(f"{source},task=explore,{slip}")
         steady.append(rig.headset.errors_deg(rig.play(SLIP_S - rig.time_s)).mean())

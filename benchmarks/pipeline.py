@@ -2,9 +2,8 @@
 
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
@@ -12,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.daemon_rig import true_calibration
-from calibration.mapper import GazeMapper
+from calibration.model import Calibration, MountedCamera
+from edge.calibrating.keeper import Keeper
+from edge.core.frame import Arrival, Frame
+from edge.core.view import View
 from edge.files.images import decode_jpeg
 from edge.inference.backends import Backend
 from edge.inference.jetson import read_watts
 from edge.inference.runner import Runner
-from edge.tracking.tracker import Tracker, track_together
-from edge.tracking.trackers import open_face_tracker, open_tracker
-from firmware_bridge import GazeSample, NoGaze, wire
+from edge.pipeline.pipeline import Pipeline
+from edge.pipeline.rig import Rig
+from firmware_bridge import GazeSample, wire
+from firmware_bridge.sample import Eye
 from firmware_bridge.udp import UdpSender
 
 TOTAL = "arrival to wire"
@@ -40,45 +43,44 @@ class _TimedRunner:
         return values
 
 
-class Pipeline:
+class TimedPipeline:
     """`footage` holds the JPEGs of each camera, which are played in a loop."""
 
     def __init__(
         self,
         backend: Backend,
-        footage: Sequence[Sequence[bytes]],
-        face: bool,
-        face_detector: Path | None,
+        rig: Rig,
+        footage: Mapping[Eye, Sequence[bytes]],
+        views: Mapping[Eye, View],
+        calibration: Calibration,
+        period_ns: int,
     ) -> None:
-        self._footage = footage
+        self._footage, self._period_ns = footage, period_ns
         self._network_ns: dict[str, int] = {}
-        self._face = face
+        self._clock_ns = 0  # the frames' own, so that the results do not depend on the pace
 
-        @cache
         def open_runner(network: Path) -> Any:
             return _TimedRunner(backend.open_runner(network), network.stem, self._network_ns)
 
+        eyes = [eye for camera in footage for eye in rig.eyes_seen_by(camera)]
+        keeper = Keeper(rig.name, dict.fromkeys(eyes, ""), calibration)
         with ExitStack() as stack:
-            self._trackers: list[Tracker] = [
-                open_face_tracker(backend.models, open_runner, face_detector)
-                if self._face
-                else open_tracker(backend.models, open_runner)
-                for _ in footage
-            ]
-            for tracker in self._trackers:
-                stack.callback(tracker.close)
+            self._pipeline = Pipeline(
+                rig, views, keeper, models=backend.models, open_runner=open_runner
+            )
+            stack.callback(self._pipeline.close)
             receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             receiver.bind(("127.0.0.1", 0))
             sender = UdpSender(["{}:{}".format(*receiver.getsockname())])
             self._sender = stack.enter_context(closing(sender))
-            self._mapper = GazeMapper(_calibration())
             self.close = stack.pop_all().close
-        self._stages = ("decode", "prepare", *self._trackers[0].runners, "map", "encode", "send")
+        networks = next(iter(self._pipeline.trackers.values())).runners
+        self._stages = ("decode", "prepare", *networks, "map", "encode", "send")
 
     def measure(self, seconds: float, rate_hz: float | None) -> dict[str, Any]:
         """Flat out without a rate. With one, a frame that a newer one overtakes is dropped."""
         for index in range(WARM_UP_FRAMES):
-            self._process(index)
+            self.process(index)
         times: Times = {stage: [] for stage in (*self._stages, TOTAL)}
         watts: list[float | None] = []
         cpu_s, start_ns = time.process_time(), perf_counter_ns()
@@ -91,7 +93,7 @@ class Pipeline:
                 time.sleep(max(arrival_ns - now_ns, 0) / 1e9)
             else:
                 arrival_ns = now_ns
-            spent_ns = self._process(index)
+            spent_ns = self.process(index)[1]
             spent_ns[TOTAL] = perf_counter_ns() - arrival_ns
             for stage, nanoseconds in (*spent_ns.items(), *self._catch_up().items()):
                 times[stage].append(nanoseconds)
@@ -112,23 +114,28 @@ class Pipeline:
     def _catch_up(self) -> dict[str, int]:
         """As in the daemon, a followed pupil is checked after its sample has been sent."""
         self._network_ns.clear()
-        for tracker in self._trackers:
+        for tracker in self._pipeline.trackers.values():
             tracker.catch_up()
         return self._network_ns
 
-    def _process(self, index: int) -> dict[str, int]:
+    def process(self, index: int) -> tuple[GazeSample, dict[str, int]]:
+        """One frame of each camera. Also gives the nanoseconds that each stage took."""
         self._network_ns.clear()
+        now_ns = self._clock_ns = self._clock_ns + self._period_ns
         marks = [perf_counter_ns()]
-        frames = [decode_jpeg(jpegs[index % len(jpegs)], False) for jpegs in self._footage]
+        arrivals = [
+            Arrival(
+                eye,
+                Frame(decode_jpeg(jpegs[index % len(jpegs)], False), now_ns, now_ns, index),
+                self._period_ns,
+            )
+            for eye, jpegs in self._footage.items()
+        ]
         marks.append(perf_counter_ns())
-        found = track_together(self._trackers, frames)
-        right, left = (found[0].right, found[0].left) if self._face else (*found, None)[:2]
+        sightings = self._pipeline.track(arrivals)
         marks.append(perf_counter_ns())
-        gaze = self._mapper.map(left, right)
+        sample = self._pipeline.sample(sightings, now_ns)[0].sample
         marks.append(perf_counter_ns())
-        reason = None if gaze else NoGaze.NO_PUPIL
-        x, y, confidence = gaze or (None, None, 0.0)
-        sample = GazeSample(index, marks[0], 0, None, x, y, confidence, reason, left, right)
         packet = wire.encode(sample)
         marks.append(perf_counter_ns())
         self._sender.send(packet)
@@ -136,7 +143,7 @@ class Pipeline:
         stages = ("decode", "prepare", "map", "encode", "send")
         spent_ns = {stage: marks[at + 1] - marks[at] for at, stage in enumerate(stages)}
         spent_ns["prepare"] -= sum(self._network_ns.values())
-        return spent_ns | self._network_ns
+        return sample, spent_ns | self._network_ns
 
 
 def spread_ms(times_ns: Sequence[int]) -> dict[str, float]:
@@ -146,7 +153,11 @@ def spread_ms(times_ns: Sequence[int]) -> dict[str, float]:
     return {"count": len(times_ms), "mean_ms": mean, "p50_ms": p50, "p99_ms": p99, "max_ms": most}
 
 
-@cache
-def _calibration() -> Any:
-    """The virtual headset's: mapping costs the same with anyone's."""
-    return true_calibration(192)
+def any_calibration(rig: Rig, sizes: Mapping[Eye, tuple[int, int]]) -> Calibration:
+    """The virtual headset's, made to apply: mapping costs the same with anyone's."""
+    views = {
+        eye: MountedCamera(size=rig.eye_size(size))
+        for camera, size in sizes.items()
+        for eye in rig.eyes_seen_by(camera)
+    }
+    return true_calibration(192).model_copy(update={"views": views, "rig": rig.name})

@@ -7,7 +7,7 @@ import numpy as np
 
 from calibration.eyeball import EyeMap, fit_eye, residuals_deg
 from calibration.lens import Lens
-from calibration.model import Calibration, Eye, MountedCamera, Quality
+from calibration.model import Calibration, Eye, MountedCamera, Quality, RigName
 from calibration.pairs import Knots, Pairs, Session
 from calibration.quality import measure
 from calibration.refusal import (
@@ -33,6 +33,7 @@ def calibrate(
     views: Mapping[Any, MountedCamera] | None = None,
     tolerance_deg: float = TOLERANCE_DEG,
     swept: bool = False,
+    rig: RigName = "headset",
 ) -> Calibration:
     """Fits every eye that followed the targets, and scores each target left out in turn.
 
@@ -61,6 +62,7 @@ def calibrate(
             eyes=dict(zip(fits, maps, strict=True)),
             lens=lens,
             lens_known=lens_known,
+            rig=rig,
             views={name: view for name, view in views.items() if name in (*fits, "scene")},
         )
         for maps in zip(*fits.values(), strict=True)

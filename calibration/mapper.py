@@ -1,18 +1,29 @@
 """Pupils to gaze, one sample at a time. Plain floats, since numpy is slower on so little."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from math import exp
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from calibration.model import Calibration
-from calibration.pairs import MIN_CONFIDENCE
+if TYPE_CHECKING:
+    from calibration.model import Calibration
 
+MIN_CONFIDENCE = 0.6
 # At z = 1. Eyes converge by 20 degrees at most and hardly differ in height: beyond, one is wrong.
 MAX_DISPARITY_X, MAX_DISPARITY_Y = 0.4, 0.15
 MAX_TANGENT = 3.5  # no eye turns 74 degrees, so a pupil that says so is false
-# Per sample
-DISPARITY_RATE = 0.2
-FADE_WITH_BOTH_EYES = 0.8
-FADE_WITH_ONE_EYE = 0.998
+# Time constants, of what is remembered while both eyes are seen and while only one is
+BOTH_EYES_S, ONE_EYE_S = 0.0224, 2.5
+USUAL_STEP_S = 0.005  # between samples that have no times
+
+Ray = tuple[float, float, float]  # in the scene camera, of any length
+
+
+class Gaze(NamedTuple):
+    x: float
+    y: float
+    confidence: float
+    left_ray: Ray | None  # None for an eye that has no usable pupil
+    right_ray: Ray | None
 
 
 class Pupil(Protocol):
@@ -25,18 +36,19 @@ class Pupil(Protocol):
 
 
 class GazeMapper:
-    """Gives the weighted mean of the eyes. Call `map` in time order.
+    """Gives the weighted mean of the eyes. Call it in time order.
 
     When an eye closes, the other is carried on at its last distance from the mean, so gaze does
     not jump. That offset fades, as does the one that hides the step when the eye reopens.
     """
 
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: "Calibration") -> None:
         self._disparity = self._offset = 0j  # x + iy at z = 1; disparity is left minus right
         self._share: float | None = None  # the left eye's part in the previous sample
+        self._time_s, self._memory_s = 0.0, BOTH_EYES_S
         self.update(calibration)
 
-    def update(self, calibration: Calibration) -> None:
+    def update(self, calibration: "Calibration") -> None:
         left, right = calibration.eyes.get("left"), calibration.eyes.get("right")
         self._left, self._right = (eye.caster() if eye else None for eye in (left, right))
         self._balance = left.weight / (left.weight + right.weight) if left and right else 0.5
@@ -46,9 +58,16 @@ class GazeMapper:
 
     def map(self, left: Pupil | None, right: Pupil | None) -> tuple[float, float, float] | None:
         """Scene x, y and confidence, or None when no calibrated eye has a usable pupil."""
-        by_left, left_confidence = _aim(self._left, left)
-        by_right, right_confidence = _aim(self._right, right)
+        gaze = self.look(left, right, self._time_s + USUAL_STEP_S)
+        return gaze[:3] if gaze else None
+
+    def look(self, left: Pupil | None, right: Pupil | None, time_s: float) -> Gaze | None:
+        """As `map`, for samples at any rate, and with each eye's own ray."""
+        left_ray, by_left, left_confidence = _aim(self._left, left)
+        right_ray, by_right, right_confidence = _aim(self._right, right)
         balance, before = self._balance, self._share
+        step_s, self._time_s = abs(time_s - self._time_s), time_s
+        self._offset *= exp(-step_s / self._memory_s)
         disparity = by_left - by_right
         if (
             left_confidence
@@ -60,30 +79,30 @@ class GazeMapper:
                 self._offset = 0j
             elif before != balance:
                 self._offset += (before - balance) * disparity
-            self._disparity += DISPARITY_RATE * (disparity - self._disparity)
-            share, fade = balance, FADE_WITH_BOTH_EYES
+            self._disparity += (1 - exp(-step_s / BOTH_EYES_S)) * (disparity - self._disparity)
+            share, self._memory_s = balance, BOTH_EYES_S
         elif left_confidence or right_confidence:
             share = float(left_confidence * balance > right_confidence * (1 - balance))
             if before is None:
                 self._offset = (balance - share) * self._disparity
             else:
                 self._offset += (before - share) * self._disparity
-            fade = FADE_WITH_ONE_EYE
-            self._disparity *= fade
+            self._memory_s = ONE_EYE_S
+            self._disparity *= exp(-step_s / ONE_EYE_S)
         else:
             self._share = None
             return None
         gaze = by_right + share * disparity + self._offset
         self._share = share
-        self._offset *= fade
         x, y = self._project(gaze.real, gaze.imag)
-        return x, y, right_confidence + share * (left_confidence - right_confidence)
+        confidence = right_confidence + share * (left_confidence - right_confidence)
+        return Gaze(x, y, confidence, left_ray, right_ray)
 
 
-def _aim(cast: Callable[..., Any] | None, pupil: Pupil | None) -> tuple[complex, float]:
-    """Where one eye looks on the plane z = 1, and its confidence: zero if it cannot be used."""
-    if cast is None or pupil is None or pupil.x is None or pupil.confidence < MIN_CONFIDENCE:
-        return 0j, 0.0
-    x, y, z = cast(pupil.x, pupil.y)
-    across = complex(x, y)
-    return (across / z, pupil.confidence) if abs(across) < MAX_TANGENT * z else (0j, 0.0)
+def _aim(cast: Callable[..., Any] | None, pupil: Pupil | None) -> tuple[Ray | None, complex, float]:
+    """One eye's ray, where it meets the plane z = 1, and its confidence: zero if it is unusable."""
+    if cast and pupil and pupil.x is not None and pupil.confidence >= MIN_CONFIDENCE:
+        x, y, z = ray = cast(pupil.x, pupil.y)
+        if abs(across := complex(x, y)) < MAX_TANGENT * z:
+            return ray, across / z, pupil.confidence
+    return None, 0j, 0.0

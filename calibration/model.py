@@ -1,10 +1,10 @@
 """A calibration: the eyes' maps, the cameras that they hold for, and how well they did."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from calibration.eyeball import EyeMap
 from calibration.lens import Lens, resized_px, same_shape
@@ -12,6 +12,7 @@ from calibration.stored import Point, Size, Stored
 
 FORMAT_VERSION = 1
 Eye = Literal["left", "right"]
+RigName = Literal["headset", "webcam"]
 
 
 class MountedCamera(Stored):
@@ -67,6 +68,14 @@ class Calibration(Stored):
     views: dict[Literal["left", "right", "scene"], MountedCamera] = Field(default_factory=dict)
     scene_delay_s: Annotated[float, Field(ge=-1, le=1)] = 0.0  # of its times, behind the eyes'
     quality: Quality | None = None
+    rig: RigName = Field(cast(RigName, None), validate_default=True)
+
+    @field_validator("rig", mode="before")
+    @classmethod
+    def _recognise(cls, rig: Any, others: ValidationInfo) -> Any:
+        """Files of 0.3.0 name no rig. Their webcams are those with eye images of 240×100."""
+        sizes = [view.size for view in others.data.get("views", {}).values()]
+        return rig or ("webcam" if (240, 100) in sizes else "headset")
 
     @model_validator(mode="after")
     def _check(self) -> "Calibration":
@@ -80,8 +89,13 @@ class Calibration(Stored):
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
 
-    def adapted_to(self, views: Mapping[Any, MountedCamera]) -> "Calibration":
+    def adapted_to(
+        self, views: Mapping[Any, MountedCamera], rig: RigName = "headset"
+    ) -> "Calibration":
         """Rescaled to these cameras' frame sizes. Raises ValueError if it cannot hold for them."""
+        if rig != self.rig:
+            remedy = "add --face" if self.rig == "webcam" else "calibrate again with --face"
+            raise ValueError(f"the calibration was made with a {self.rig}; {remedy}")
         eyes, lens, kept = dict(self.eyes), self.lens, dict(self.views)
         for name, view in views.items():
             if name not in self.views:

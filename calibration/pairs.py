@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from calibration.lens import Lens, angles_deg, directions_deg, unit
+from calibration.mapper import MIN_CONFIDENCE
 from calibration.model import Eye
 from calibration.refusal import Refused
 
-MIN_CONFIDENCE = 0.6
 JUMP_DEG = 4.5  # a marker that wobbles or is swept moves less than this between samples
 HOLD_S = 0.3  # a position repeated exactly for this long is a target, however near the next
 SAME_PLACE_DEG = 1.0

@@ -74,10 +74,11 @@ def measure(session: Session, by_target: Sequence[Calibration]) -> Quality:
 def _replay(session: Session, by_target: Sequence[Calibration]) -> np.ndarray:
     gaze_px = np.full((len(session.time_s), 2), np.nan)
     left, right = _pupils(session, "left"), _pupils(session, "right")
+    times_s = session.time_s.tolist()
     for calibration, rows in zip(by_target, groups(session.target), strict=True):
         mapper = GazeMapper(calibration)
         for row in rows.tolist():
-            if gaze := mapper.map(left[row], right[row]):
+            if gaze := mapper.look(left[row], right[row], times_s[row]):
                 gaze_px[row] = gaze[:2]
     return gaze_px
 

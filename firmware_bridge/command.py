@@ -1,27 +1,15 @@
 """`gazed listen`."""
 
 import json
-from dataclasses import asdict
-from typing import Any
 
 import click
 
+from firmware_bridge.channels import as_json
 from firmware_bridge.reader import GazeReader
-from firmware_bridge.sample import GazeSample
 from firmware_bridge.serial_link import DEFAULT_BAUD
 from firmware_bridge.udp import parse_address
 
 PATIENCE_S = 3.0
-
-
-def as_json(sample: GazeSample) -> dict[str, Any]:
-    return {"sequence": sample.sequence, "valid": sample.valid} | asdict(
-        sample, dict_factory=lambda fields: {name: _tidy(value) for name, value in fields}
-    )
-
-
-def _tidy(value: Any) -> Any:
-    return round(value, 4) if isinstance(value, float) else value
 
 
 @click.command(epilog="Example: gazed listen --udp 5005 --count 100")

@@ -1,9 +1,9 @@
-"""What the tracker knows about one instant."""
+"""What the tracker knows about one instant. Its fields are the table of channels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 Eye = Literal["left", "right"]
 CameraName = Literal["left", "right", "scene"]
@@ -30,21 +30,32 @@ class NoGaze(_Word):
     CAMERA_LOST = "camera_lost"
 
 
+class About(NamedTuple):
+    """Makes a field a channel, which files, streams and the manual then carry."""
+
+    unit: str
+    meaning: str
+    code: int = 0  # in a channel packet; 0 for those that the frozen sample packet has
+
+
+Number = float | None
+
+
 @dataclass(frozen=True, slots=True)
 class EyeSample:
     """One eye in one frame. Without a pupil, x to angle are None; some models give only x and y.
 
     Pixels are those of the frame as the camera delivers it, with the origin at the centre of the
-    top-left one. Axes are full lengths; `angle_deg` turns the major axis from +x towards +y.
+    top-left one.
     """
 
-    state: EyeState
-    x: float | None = None
-    y: float | None = None
-    major: float | None = None
-    minor: float | None = None
-    angle_deg: float | None = None
-    confidence: float = 0.0
+    state: Annotated[EyeState, About("", "`open`, `medium` or `closed`.")]
+    x: Annotated[Number, About("px", "The pupil's centre in the eye image, rightwards.")] = None
+    y: Annotated[Number, About("px", "The same, downwards.")] = None
+    major: Annotated[Number, About("px", "The full length of the pupil's longer axis.")] = None
+    minor: Annotated[Number, About("px", "The full length of its shorter axis.")] = None
+    angle_deg: Annotated[Number, About("°", "The longer axis's turn from +x towards +y.")] = None
+    confidence: Annotated[float, About("0 to 1", "The chance that the centre is right.")] = 0.0
 
     def __iter__(self) -> Iterator[Any]:
         """Unpacks as `state, x, y, major, minor, confidence`."""
@@ -55,17 +66,17 @@ class EyeSample:
 class GazeSample:
     """Gaze in scene pixels, or the reason for its absence. An eye with no fresh frame is None."""
 
-    sequence: int
-    capture_ns: int
-    latency_ns: int = 0
-    scene_frame: int | None = None
-    gaze_x: float | None = None
-    gaze_y: float | None = None
-    confidence: float = 0.0
-    reason: NoGaze | None = None
+    sequence: Annotated[int, About("", "The sample's number. A gap means lost samples.")]
+    capture_ns: Annotated[int, About("ns", "The exposure, on the headset's monotonic clock.")]
+    latency_ns: Annotated[int, About("ns", "The time from the exposure to sending.")] = 0
+    scene_frame: Annotated[int | None, About("", "The newest scene frame's number.")] = None
+    gaze_x: Annotated[Number, About("px", "Gaze in the scene image, rightwards.")] = None
+    gaze_y: Annotated[Number, About("px", "The same, downwards.")] = None
+    confidence: Annotated[float, About("0 to 1", "That of the pupils which gaze rests on.")] = 0.0
+    reason: Annotated[NoGaze | None, About("", "Why there is no gaze.")] = None
     left: EyeSample | None = None
     right: EyeSample | None = None
-    lost_cameras: tuple[CameraName, ...] = ()
+    lost_cameras: Annotated[tuple[CameraName, ...], About("", "Those that send no frames.")] = ()
 
     @property
     def valid(self) -> bool:

@@ -10,7 +10,7 @@ from calibration.model import Eye
 from calibration.pairing import Trace
 from edge.calibrating.markers import MarkerFinder
 from edge.core.frame import Frame
-from edge.core.services import Procedure
+from edge.core.status import Procedure, ProcedureStatus
 from firmware_bridge.sample import EYES, GazeSample
 
 _CORNERS = [(0.5, 0.5), (0, 0), (1, 0), (1, 1), (0, 1)]
@@ -84,7 +84,7 @@ class Gathering:
         eyes = {eye: _trace(rows) for eye, rows in self._eyes.items() if rows}
         return eyes, _trace(self._marker)
 
-    def status(self) -> dict[str, Any]:
+    def status(self, fitting: bool) -> ProcedureStatus:
         point = min(len(self._places), len(POINTS[self.points]) - 1)
         marker_seen = self._now_s - self._seen_s < UNSEEN_S
         return {
@@ -95,6 +95,7 @@ class Gathering:
             "point": point,
             "target": [INSET + (1 - 2 * INSET) * share for share in POINTS[self.points][point]],
             "advice": self._advice(marker_seen),
+            "fitting": fitting,
         }
 
     def _advance(self, capture_ns: int) -> float:

@@ -4,14 +4,16 @@ import json
 import logging
 import re
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from calibration.model import FORMAT_VERSION, Calibration
+from calibration.model import FORMAT_VERSION, Calibration, MountedCamera
 from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.settings import CalibrationSettings
 from edge.files.atomic import write_atomically
 from edge.files.folders import state_folder
+from firmware_bridge.sample import CameraName
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,11 @@ def wearer_name(text: str) -> str:
             f"{text[:50]!r} cannot name a wearer; use up to 40 letters, digits, spaces and hyphens"
         )
     return name
+
+
+def made_with_real_cameras(cameras: Mapping[CameraName, MountedCamera]) -> bool:
+    devices = {camera.device for name, camera in cameras.items() if name != "scene"}
+    return bool(devices - {"", VIRTUAL_DEVICE})
 
 
 class Wearers:
@@ -50,8 +57,7 @@ class Wearers:
         """Whether their stored calibration was made with real cameras."""
         with suppress(ValueError, OSError):
             if stored := self.load(wearer):
-                devices = {view.device for name, view in stored.views.items() if name != "scene"}
-                return bool(devices - {"", VIRTUAL_DEVICE})
+                return made_with_real_cameras(stored.views)
         return False
 
     def remember(self, wearer: str) -> None:

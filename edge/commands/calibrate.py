@@ -2,17 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
-import numpy as np
 
-from calibration import fit
 from calibration.lens import Lens
 from calibration.model import MountedCamera
-from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from calibration.stored import Size
+from edge.calibrating import jobs
 from edge.calibrating.files import (
     check_not_a_lens,
     load_calibration,
@@ -24,8 +21,8 @@ from edge.calibrating.settings import MAX_FOV_DEG, MIN_FOV_DEG
 from edge.commands.options import PATH, parse_size
 from edge.files.atomic import write_atomically
 from edge.files.outputs import check_text_output
+from edge.pipeline.rig import rig_of
 
-FACE_TOLERANCE_DEG = 5.0
 EXAMPLES = """\b
 Examples:
   gazed calibrate --pairs pairs.csv --intrinsics scene.json --out ana.json
@@ -46,14 +43,14 @@ Examples:
 )
 @click.option("--scene-size", metavar="WxH", callback=parse_size, help="Of the targets' image.")
 @click.option("--eye-size", metavar="WxH", callback=parse_size, help="Of the --pairs eye images.")
-@click.option("--face", is_flag=True, help="--eye is one webcam video of the face.")
+@click.option("--face", is_flag=True, help="--eye, or --pairs, is from a webcam.")
 @click.option("--face-detector", type=PATH, help="YuNet's ONNX file, instead of downloading it.")
 @click.option("--models", type=PATH, help="Folder of models for --eye.")
 @click.option(
     "--tolerance",
     type=click.FloatRange(0.5, 20),
     help="Degrees by which a target may be missed and still count as followed.  "
-    f"[default: {fit.TOLERANCE_DEG}; with --face, {FACE_TOLERANCE_DEG}]",
+    "[default: {headset}; with --face, {webcam}]".format(**jobs.TOLERANCES_DEG),
 )
 @click.option("--validate", type=PATH, help="Score this calibration instead of fitting one.")
 @click.option("--recentre", type=PATH, help="Shift this calibration onto the targets instead.")
@@ -84,7 +81,7 @@ def calibrate(
     """
     if bool(pairs) == bool(eyes or targets) or bool(eyes) != bool(targets) or len(eyes) > 2:
         raise click.UsageError("give --pairs, or --targets with one or two --eye")
-    if (face and len(eyes) != 1) or (face_detector and not face):
+    if (face and len(eyes) > 1) or (face_detector and not face):
         raise click.UsageError("--face takes one --eye video, and --face-detector needs --face")
     if bool(out) == bool(validate) or (validate and recentre):
         raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
@@ -99,40 +96,31 @@ def calibrate(
 
     earlier = load_calibration(path) if (path := validate or recentre) else None
     lens = _lens(intrinsics, fov, scene_size)
-    views: dict[Any, MountedCamera] = {}
-    if targets:
-        from edge.sources import target_pairs as footage  # only videos need OpenCV and the networks
+    rig = rig_of(face, face_detector)
+    if pairs:
+        size = rig.eye_size(eye_size) if eye_size else None
+        samples = read_pairs(pairs, size)
+        cameras = dict.fromkeys(samples, MountedCamera(size=size)) if size else {}
+        evidence = jobs.Evidence(samples, cameras, rig.name)
+    elif targets:
+        from edge.sources.target_pairs import track_targets  # only videos need the networks
 
-        if face:
-            samples, views = footage.track_face(eyes[0], targets, models, face_detector)
-        else:
-            samples, views = footage.track_eyes(eyes, targets, models)
-    elif pairs:
-        samples = read_pairs(pairs, eye_size)
-        views = dict.fromkeys(samples, MountedCamera(size=eye_size)) if eye_size else {}
+        evidence = track_targets(rig, eyes, targets, models)
     if scene_size := scene_size or (lens.resolution if lens else None):
-        views["scene"] = MountedCamera(size=scene_size)
-    tolerance = tolerance or (FACE_TOLERANCE_DEG if face else fit.TOLERANCE_DEG)
+        evidence.cameras["scene"] = MountedCamera(size=scene_size)
+    tolerance = tolerance or jobs.TOLERANCES_DEG[rig.name]
     try:
         if earlier is None:
-            calibration = fit.calibrate(samples, lens, views, tolerance)
+            calibration, quality = jobs.make(evidence, lens, tolerance)
+        elif recentre:
+            calibration, quality = jobs.recentre(evidence, earlier)
         else:
-            calibration = earlier.adapted_to(views)
-        if recentre:
-            calibration = fit.recentre(calibration, samples)
-        quality = fit.validate(calibration, samples) if earlier else calibration.quality
+            calibration, quality = jobs.validate(evidence, earlier, tolerance)
     except Refused as refusal:
         if as_json:
             fields = {"accepted": False, "cause": refusal.cause, "message": str(refusal)}
             click.echo(json.dumps(fields | {"accuracy_deg": None}))
-        raise ValueError(f"refused, {refusal}{_beyond_the_scene(samples, scene_size)}") from None
-    assert quality is not None
-    if recentre:
-        note = "These figures are of the look itself; score other targets with --validate."
-        quality = quality.model_copy(update={"notes": (note,)})
-    elif validate and (quality.accuracy_deg or 0) > tolerance:
-        note = f"That is over {tolerance:g}°: recentre, or calibrate again."
-        quality = quality.model_copy(update={"notes": (note,)})
+        raise ValueError(f"refused, {refusal}{jobs.beyond_the_scene(evidence)}") from None
 
     if out:
         save_calibration(out, calibration)
@@ -148,17 +136,6 @@ def calibrate(
         )
     else:
         click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
-
-
-def _beyond_the_scene(samples: dict[Any, Pairs], size: Size | None) -> str:
-    """A likelier cause of a refusal than the wearer."""
-    furthest_px = np.max([rows.target_px.max(axis=0) for rows in samples.values()], axis=0)
-    if size is None or (furthest_px <= size).all():
-        return ""
-    return (
-        ". But first check --scene-size or --intrinsics: targets reach {:.0f}, {:.0f} in a scene "
-        "of {}×{}".format(*furthest_px, *size)
-    )
 
 
 def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> Lens | None:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from edge.core.status import Status
 from edge.daemon.control_socket import ask, find_socket
 
 POLL_S = 0.1
@@ -142,8 +143,7 @@ def stop_recording(place: Path | None) -> None:
 @click.pass_obj
 def annotate(place: Path | None, label: str) -> None:
     """Mark this moment in the recording and the outputs."""
-    notice = {"subject": "annotation", "time_ns": time.monotonic_ns(), "details": {"label": label}}
-    ask(find_socket(place), "announce", notice=notice)
+    ask(find_socket(place), "annotate", time_ns=time.monotonic_ns(), content={"label": label})
 
 
 def _follow(socket: Path, as_json: bool, procedure: str, **arguments: Any) -> None:
@@ -175,7 +175,7 @@ def _follow(socket: Path, as_json: bool, procedure: str, **arguments: Any) -> No
         click.echo(result["message"])
 
 
-def _describe(now: dict[str, Any]) -> Iterator[str]:
+def _describe(now: Status) -> Iterator[str]:
     def row(name: str, *facts: object) -> str:
         return f"{name:<12} {', '.join(str(fact) for fact in facts if fact)}"
 
@@ -210,5 +210,7 @@ def _describe(now: dict[str, Any]) -> Iterator[str]:
         calibration["slippage"]["message"],
     )
     yield row("recording", recording["path"] if recording["active"] else "off", recording["error"])
-    if now["console"]:
-        yield row("console", now["console"])
+    for output, failure in now["failures"].items():
+        yield row(output, f"FAILED: {failure}")
+    if address := now.get("console"):
+        yield row("console", address)

@@ -3,30 +3,23 @@
 import json
 import math
 import signal
-import subprocess
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
-import numpy as np
 
-from edge.calibrating.settings import CalibrationSettings
 from edge.commands.terminal import TerminalView
-from edge.core.processes import python_command
 from edge.daemon.control_socket import ask
+from edge.demo import SILENCE_S, calibrate_virtual_wearer, running_daemon, score, stream_of
 from edge.files.folders import runtime_folder
 from edge.simulator.headset import VirtualHeadset
-from edge.simulator.rehearsal import Rehearsal
-from firmware_bridge import GazeReader, GazeSample, NoGaze
+from firmware_bridge import GazeReader
 from firmware_bridge.udp import parse_address
 
 SECONDS = 6.0
-SILENCE_S = 180.0  # an emulated machine takes a minute to start the daemon
 MOST_SAMPLES = 100_000  # that are scored; half an hour's worth
 
 
@@ -62,7 +55,7 @@ def demo(
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="gazed-demo-")))
         say = partial(click.echo, err=as_json)
         say("Calibrating: a virtual wearer looks at a marker and moves their head.")
-        eye_hz = _calibrate(folder)
+        eye_hz = calibrate_virtual_wearer(folder)
 
         # With the console open, the wearer keeps to the marker, so that you can calibrate again.
         task = "explore" if console is None else "sweep"
@@ -72,8 +65,8 @@ def demo(
         options += [("udp", f"127.0.0.1:{reader.port}"), ("udp", udp), ("serial", serial)]
         options += [("console", console)]
         options += [("seconds", seconds + 2 * SILENCE_S)]  # it ends even if this process is killed
-        daemon = stack.enter_context(_daemon(folder, options))
-        stream = _stream(reader, daemon, folder / "log")
+        daemon = stack.enter_context(running_daemon(folder, options))
+        stream = stream_of(reader, daemon, folder / "log")
         samples = [next(sample for sample in stream if sample.valid)]
 
         status = ask(runtime_folder() / f"{daemon.pid}.sock", "status")
@@ -94,31 +87,6 @@ def demo(
     click.echo(json.dumps(result) if as_json else _summary(result, offer_console=console is None))
 
 
-def _calibrate(folder: Path) -> int:
-    """Stores a wearer's calibration, and returns the eye frame rate that this machine can draw."""
-    started_s = time.monotonic()
-    headset = VirtualHeadset("sim:eye_hz=30,scene_hz=15")
-    rehearsal = Rehearsal(headset, CalibrationSettings(folder=folder / "wearers"))
-    if not (result := rehearsal.perform("calibrate", wearer="virtual"))["ok"]:
-        raise RuntimeError(f"the calibration was refused: {result['message']}")
-    affordable_hz = rehearsal.time_s * headset.options.eye_hz / (time.monotonic() - started_s)
-    return min(max(round(affordable_hz / 2), 5), 60)
-
-
-def score(samples: list[GazeSample], headset: VirtualHeadset) -> dict[str, Any]:
-    """Every sample that claims gaze counts, in saccades and under moving lids too."""
-    errors_deg = headset.errors_deg(samples)
-    closed = np.array([sample.reason is NoGaze.CLOSED for sample in samples])
-    p50, p99 = np.percentile([sample.latency_ns / 1e6 for sample in samples], [50, 99]).tolist()
-    return {
-        "accuracy_deg": round(float(errors_deg.mean()), 3),
-        "samples": len(samples),
-        "valid_samples": len(errors_deg),
-        "blinks": int((closed[1:] & ~closed[:-1]).sum()),
-        "latency_ms": {"p50": round(p50, 2), "p99": round(p99, 2)},
-    }
-
-
 def _summary(result: dict[str, Any], offer_console: bool) -> str:
     latency = result["latency_ms"]
     lines = [
@@ -132,27 +100,3 @@ def _summary(result: dict[str, Any], offer_console: bool) -> str:
     if offer_console:
         lines += ["", "To see the eyes and the scene in a browser: gazed demo --console 8080"]
     return "\n".join(lines)
-
-
-@contextmanager
-def _daemon(folder: Path, options: list[tuple[str, Any]]) -> Iterator[subprocess.Popen[bytes]]:
-    """`gazed run`, with wearers of its own, so that the user's calibrations stay as they are."""
-    settings = folder / "gazed.toml"
-    settings.write_text('[calibration]\nfolder = "wearers"\n')
-    command = python_command("edge.cli", "main", "run", f"--config={settings}")
-    command += [f"--{name}={value}" for name, value in options if value is not None]
-    with (folder / "log").open("wb") as log, subprocess.Popen(command, stderr=log) as daemon:
-        try:
-            yield daemon
-        finally:
-            daemon.terminate()
-
-
-def _stream(reader: GazeReader, daemon: subprocess.Popen[bytes], log: Path) -> Iterator[GazeSample]:
-    gaze_s = time.monotonic()
-    while daemon.poll() is None and time.monotonic() - gaze_s < SILENCE_S:
-        if sample := reader.read(0.2):
-            gaze_s = time.monotonic() if sample.valid else gaze_s
-            yield sample
-    said = log.read_text().strip().rpartition("Error: ")[2]
-    raise RuntimeError(said if daemon.returncode else f"the daemon sends no gaze. It said: {said}")

@@ -1,12 +1,14 @@
 """`gazed run`."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from edge.daemon.settings import Settings, load_settings
+from edge.outputs.table import OUTPUTS
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +21,19 @@ _SETTING_OF_OPTION = {
     "udp": "udp.destinations",
     "serial": "serial.device",
     "record": "recording.folder",
-    "pupil_api": "pupil_api.port",
-    "console": "console.port",
+    **{name: f"{name}.{row.option}" for name, row in OUTPUTS.items() if row.option},
 }
+
+
+def _output_options(command: Callable[..., None]) -> Callable[..., None]:
+    for name, row in reversed(OUTPUTS.items()):
+        kind: Any = (
+            {"type": PORT} if row.option == "port" else {} if row.option else {"is_flag": True}
+        )
+        metavar = row.option and row.option.upper()
+        option = click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=row.help, **kind)
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -33,9 +45,7 @@ _SETTING_OF_OPTION = {
 @click.option("--udp", multiple=True, metavar="HOST:PORT", help="Send gaze here; may be repeated.")
 @click.option("--serial", metavar="DEVICE", help="Send gaze to this port, and take its commands.")
 @click.option("--record", type=PATH, metavar="DIR", help="Record into a new folder in DIR.")
-@click.option("--pupil-api", type=PORT, metavar="PORT", help="Serve Pupil Core's Network API.")
-@click.option("--console", type=PORT, metavar="PORT", help="Serve the web page, on loopback.")
-@click.option("--lsl", is_flag=True, help="Publish on Lab Streaming Layer.")
+@_output_options
 @click.option("--models", type=PATH, metavar="DIR", help="Use these models, not the shipped ones.")
 @click.option("--backend", metavar="NAME", help="auto, onnxruntime or tensorrt[:PRECISION].")
 @click.option("--face", is_flag=True, help="The one --eye is a webcam that sees the whole face.")
@@ -77,8 +87,8 @@ def _overridden(settings: Settings, eyes: tuple[str, ...], options: dict[str, An
     }
     if options["record"]:
         changes["recording.at_start"] = True
-    if options["lsl"]:
-        changes["lsl"] = settings.lsl or {}
+    for name in OUTPUTS.keys() & changes.keys():  # a flag turns its table on
+        changes[name] = getattr(settings, name) or {}
     if options["wearer"] and not options["calibration"]:
         stored = settings.calibration.model_copy(update={"file": None})
         settings = settings.model_copy(update={"calibration": stored})

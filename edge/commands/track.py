@@ -25,7 +25,9 @@ SIDES = click.Choice(["left", "right"])
 @click.option("--face-detector", type=Path, metavar="FILE", help="YuNet, instead of a download.")
 @click.option("--models", type=Path, metavar="DIR", help="[default: the shipped models]")
 @click.option("--calibration", type=Path, metavar="FILE", help="[default: a recording's own]")
-@click.option("--camera", type=SIDES, help="Which eye this is, or which eye of a recording.")
+@click.option(
+    "--camera", type=SIDES, help="Which eye this is, or the only eye of a recording to use."
+)
 @click.option("--half", type=SIDES, help="The half to track, of frames that show two eyes.")
 def track(
     source: Path,
@@ -44,7 +46,8 @@ def track(
     Example:
       gazed track eye.mp4 --out pupils.csv
     """
-    from edge.sources import rows as offline
+    from edge.pipeline.rig import rig_of
+    from edge.sources.rows import Job, rows
 
     for given in (source, calibration):
         if given and given.exists() and out.exists() and out.samefile(given):
@@ -52,13 +55,12 @@ def track(
     check_text_output(out, b'"format_version"')
     if face_detector and not face:
         raise click.UsageError("--face-detector goes with --face")
-    job = offline.Job(source, models, stills, calibration, camera, half)
-    rows = offline.face_rows(job, face_detector) if face else offline.eye_rows(job)
+    job = Job(source, rig_of(face, face_detector), models, stills, calibration, camera, half)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
             signal.signal(ending, signal.default_int_handler)
-    with closing(rows):
-        _write(out, next(rows), rows)
+    with closing(rows(job)) as table:
+        _write(out, next(table), table)
 
 
 def _write(out: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:

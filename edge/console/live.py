@@ -13,6 +13,7 @@ import numpy as np
 from edge.console.advice import Look, advise, look_at
 from edge.core.frame import Frame
 from edge.core.view import View
+from firmware_bridge.channels import eye_as_json
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
 WATCHED_S = 10.0  # frames are wanted for this long after a page asks; a slow link asks rarely
@@ -96,7 +97,7 @@ class LiveView:
         }
         if shot.eye is None:
             return described
-        described["eye"] = asdict(shot.eye)
+        described["eye"] = eye_as_json(shot.eye)
         if camera not in self._cuts:
             return described | {"advice": []}
         grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)

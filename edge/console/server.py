@@ -6,7 +6,7 @@ import logging
 import secrets
 import socket
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from edge.console.guards import add_headers, guard
 from edge.console.settings import ConsoleSettings
 
+CONSOLE_PAGE = Path(__file__).parent / "page"
 SHARED_FILES = Path(__file__).parent / "shared"
 MAX_REQUEST_BYTES = 64 * 1024
 
@@ -29,7 +30,7 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def query(name: str, read: Callable[..., dict[str, Any]]) -> web.RouteDef:
+def query(name: str, read: Callable[..., Mapping[str, Any]]) -> web.RouteDef:
     """GET /api/NAME. Each {part} of the name is a keyword argument."""
 
     async def handle(request: web.Request) -> web.Response:

@@ -1,8 +1,11 @@
 """One picture, with its times."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+
+from firmware_bridge.sample import Eye
 
 
 @dataclass(eq=False)
@@ -25,3 +28,11 @@ class Frame:
 
     def _glimpse(self) -> bytes:
         return self.pixels[::64].tobytes()
+
+
+class Arrival(NamedTuple):
+    """An eye camera's frame, as the pipeline takes it."""
+
+    camera: Eye
+    frame: Frame
+    period_ns: int  # the camera's usual time between frames

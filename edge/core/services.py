@@ -1,26 +1,17 @@
-"""The two contracts of the side process: what a service is told, and what it may ask for."""
+"""The two contracts of slow work: what a service is told, and what it may ask for."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-from edge.core.frame import Frame
+from edge.core.frame import Arrival, Frame
+from edge.core.notices import Notice
+from edge.core.status import Procedure, Status
 from firmware_bridge.sample import CameraName, GazeSample
-
-Procedure = Literal["calibrate", "validate", "recentre"]
-
-
-@dataclass(frozen=True)
-class Notice:
-    """Something that happened, such as `calibration.failed` or `recording.started`."""
-
-    subject: str
-    time_ns: int
-    details: dict[str, Any] = field(default_factory=dict)  # plain JSON values
 
 
 class Service:
-    """Called from the side process's one loop. Slow work belongs on the service's own thread."""
+    """Called from one loop: the side process's, or that of whatever drives the pipeline."""
 
     def wants_frames(self, camera: CameraName) -> bool:
         """Eye frames are copied between the processes only while some service wants them."""
@@ -35,13 +26,47 @@ class Service:
     def close(self) -> None: ...
 
 
+class Services(Service):
+    """Several, told in turn."""
+
+    def __init__(self, *services: Service) -> None:
+        self._services = services
+
+    def share(self, arrivals: Iterable[Arrival], samples: Iterable[GazeSample]) -> None:
+        """Does at once what the daemon leaves to its side process."""
+        for camera, frame, _ in arrivals:
+            self.on_frame(camera, frame)
+        for sample in samples:
+            self.on_sample(sample)
+
+    def wants_frames(self, camera: CameraName) -> bool:
+        return any(service.wants_frames(camera) for service in self._services)
+
+    def on_frame(self, camera: CameraName, frame: Frame) -> None:
+        for service in self._services:
+            if service.wants_frames(camera):
+                service.on_frame(camera, frame)
+
+    def on_sample(self, sample: GazeSample) -> None:
+        for service in self._services:
+            service.on_sample(sample)
+
+    def on_notice(self, notice: Notice) -> None:
+        for service in self._services:
+            service.on_notice(notice)
+
+    def close(self) -> None:
+        for service in reversed(self._services):
+            service.close()
+
+
 class Control(Protocol):
     """What the command line, console, serial line and Pupil API can ask of a running daemon.
 
     Every method is thread-safe and returns at once. A refusal is a ValueError that says why.
     """
 
-    def status(self) -> dict[str, Any]: ...
+    def status(self) -> Status: ...
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
         """`points` is 5 or 9 for a marker that steps across a screen, 0 for a head sweep."""
@@ -57,5 +82,5 @@ class Control(Protocol):
 
     def stop_recording(self) -> None: ...
 
-    def announce(self, notice: Notice) -> None:
-        """Passes a notice, such as an `annotation`, to every service."""
+    def annotate(self, time_ns: int, content: dict[str, Any], came_by: str | None = None) -> None:
+        """Passes an `Annotation` to every service."""

@@ -1,28 +1,34 @@
 """What joins the two processes: a socket for messages, and shared memory for frames.
 
 The fast process makes both and keeps them across restarts of the side process. It never waits:
-what does not fit is dropped and counted. A frame is announced on the socket after it is written,
-and that system call orders the memory on ARM too.
+what does not fit is dropped whole, and counted. A frame is announced on the socket after it is
+written, and that system call orders the memory on ARM too.
 """
 
 import ctypes
+import math
 import mmap
 import os
 import socket
+import struct
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, get_args
 
 import msgpack
 import numpy as np
+from pydantic import BaseModel, TypeAdapter
 
-from edge.core.errors import describe
 from edge.core.frame import Frame
-from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
+from edge.daemon.messages import FramePlaced, Message
+from firmware_bridge.sample import CameraName
 
 RING_BYTES = 32 * 2**20  # half a second of two 400×400 eyes; pages that stay unused cost nothing
 SHALLOW_BYTES = 2 * 2**20  # of it, unless every frame is wanted
 SOCKET_BYTES = 2**20
-MAX_MESSAGE_BYTES = 128 * 1024
+INLINE_BYTES = 32 * 1024  # a longer message travels as an attached file in memory
+_DESCRIPTOR = struct.Struct("i")
+_KINDS = get_args(Message)
 
 
 class Board(ctypes.Structure):
@@ -47,13 +53,14 @@ class Board(ctypes.Structure):
 class Link:
     """One process's end."""
 
-    def __init__(self, channel: socket.socket, memory_fd: int) -> None:
+    def __init__(self, channel: socket.socket, memory_fd: int, waits: bool = True) -> None:
+        self._flags = 0 if waits else socket.MSG_DONTWAIT
         self.channel, self.memory_fd = channel, memory_fd
         self.dropped = 0
         memory = mmap.mmap(memory_fd, mmap.PAGESIZE + RING_BYTES)
         self.board = Board.from_buffer(memory)
         self._ring = np.frombuffer(memory, np.uint8, RING_BYTES, mmap.PAGESIZE)
-        self._inbox = memoryview(bytearray(MAX_MESSAGE_BYTES))
+        self._inbox = memoryview(bytearray(INLINE_BYTES))
         self._written = 0  # positions only grow; their place in the ring is modulo its size
         self._oldest = 0
 
@@ -62,38 +69,45 @@ class Link:
         """The fast process's end, and the socket for the other."""
         near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-        memory_fd = ctypes.CDLL(None).memfd_create(b"gazed", 0)  # conda's `os` lacks it
+        memory_fd = _new_memory()
         os.ftruncate(memory_fd, mmap.PAGESIZE + RING_BYTES)
-        return cls(near, memory_fd), far
+        return cls(near, memory_fd, waits=False), far
 
-    def send(self, *message: Any) -> bool:
+    def send(self, message: Message) -> None:
+        tagged = _KINDS.index(type(message)), message
+        packed = msgpack.packb(tagged, default=_plain, unicode_errors="surrogateescape")
         try:
-            packed = msgpack.packb(message, default=_plain, unicode_errors="surrogateescape")
-            self.channel.send(packed, socket.MSG_DONTWAIT)
+            if len(packed) <= INLINE_BYTES:
+                self.channel.send(packed, self._flags)
+                return
+            with open(_new_memory(), "wb") as file:  # one packet still, so it comes whole or not
+                file.write(packed)
+                file.flush()
+                rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno())
+                self.channel.sendmsg([b"attached"], [rights], self._flags)
         except OSError:
             self.dropped += 1
-            return False
-        return True
 
-    def receive(self) -> tuple[Any, ...] | None:
+    def receive(self) -> Message | None:
         """The next message, if one is waiting. Raises EOFError once the other end has closed."""
+        space = socket.CMSG_SPACE(_DESCRIPTOR.size)
         try:
-            size = self.channel.recv_into(self._inbox, 0, socket.MSG_DONTWAIT)
+            size, attached, *_ = self.channel.recvmsg_into(
+                [self._inbox], space, socket.MSG_DONTWAIT
+            )
         except BlockingIOError:
             return None
         except ConnectionError:
             size = 0
         if not size:
             raise EOFError
-        return msgpack.unpackb(self._inbox[:size], use_list=False, unicode_errors="surrogateescape")
-
-    def fail(self, error: Exception) -> None:
-        """Asks the fast process to end the run with this error."""
-        module = error.name if isinstance(error, ModuleNotFoundError) else None
-        self.send("failed", describe(error), module)
-
-    def send_sample(self, sample: GazeSample) -> None:
-        self.send("sample", *_fields_of(sample))
+        packed: bytes | memoryview = self._inbox[:size]
+        if attached:
+            with open(_DESCRIPTOR.unpack(attached[0][2])[0], "rb") as file:
+                file.seek(0)
+                packed = file.read()
+        tag, fields = msgpack.unpackb(packed, unicode_errors="surrogateescape")
+        return _reader(tag).validate_python(fields)
 
     def send_frame(self, camera: CameraName, frame: Frame) -> None:
         """A reader that is behind, and only wants to look now and then, is not sent it."""
@@ -117,20 +131,20 @@ class Link:
         space = self._ring[start % RING_BYTES :][:size]
         space[: pixels.size].reshape(pixels.shape)[:] = pixels
         space[pixels.size :] = np.frombuffer(jpeg, np.uint8)
-        times = frame.capture_ns, frame.arrival_ns, frame.sequence
-        if self.send("frame", camera, start, pixels.shape, len(jpeg), *times):
+        times, dropped = (frame.capture_ns, frame.arrival_ns, frame.sequence), self.dropped
+        self.send(FramePlaced(camera, start, pixels.shape, len(jpeg), *times))
+        if self.dropped == dropped:
             self._written = start + size
         elif self._oldest == start:
             self._written = start
 
-    def read_frame(self, start: int, shape: tuple[int, ...], jpeg_bytes: int, *times: int) -> Frame:
+    def read_frame(self, placed: FramePlaced) -> Frame:
         """Copies out the frame that a message announced, and frees its space."""
-        size = int(np.prod(shape))
-        space = self._ring[start % RING_BYTES :][: size + jpeg_bytes]
-        pixels, jpeg = space[:size].reshape(shape).copy(), space[size:].tobytes()
-        self.board.ring_read = start + size + jpeg_bytes
-        capture_ns, arrival_ns, sequence = times
-        return Frame(pixels, capture_ns, arrival_ns, sequence, jpeg or None)
+        size = math.prod(placed.shape)
+        space = self._ring[placed.start % RING_BYTES :][: size + placed.jpeg_bytes]
+        pixels, jpeg = space[:size].reshape(placed.shape).copy(), space[size:].tobytes()
+        self.board.ring_read = placed.start + len(space)
+        return Frame(pixels, placed.capture_ns, placed.arrival_ns, placed.sequence, jpeg or None)
 
     def hang_up(self) -> None:
         """The other end reads what is still waiting, and then the end."""
@@ -142,18 +156,16 @@ class Link:
         os.close(self.memory_fd)
 
 
-def read_sample(*fields: Any) -> GazeSample:
-    named = dict(zip(GazeSample.__slots__, fields, strict=True))
-    named["reason"] = named["reason"] and NoGaze(named["reason"])
-    for eye in ("left", "right"):
-        if found := named[eye]:
-            named[eye] = EyeSample(EyeState(found[0]), *found[1:])
-    return GazeSample(**named)
+def _new_memory() -> int:
+    return ctypes.CDLL(None).memfd_create(b"gazed", 0)  # conda's `os` lacks it
 
 
-def _fields_of(record: GazeSample | EyeSample) -> list[Any]:
-    return [getattr(record, name) for name in record.__slots__]
+@cache
+def _reader(tag: int) -> TypeAdapter:
+    return TypeAdapter(_KINDS[tag])
 
 
-def _plain(value: EyeSample | np.generic) -> Any:
-    return _fields_of(value) if isinstance(value, EyeSample) else value.item()
+def _plain(value: Any) -> Any:
+    if (names := getattr(value, "__dataclass_fields__", None)) is not None:
+        return {name: getattr(value, name) for name in names}
+    return value.model_dump() if isinstance(value, BaseModel) else value.item()

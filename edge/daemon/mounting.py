@@ -1,30 +1,17 @@
 """What a calibration must know about the cameras of a run."""
 
 import logging
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from calibration.lens import Lens
-from calibration.model import Calibration, MountedCamera
+from calibration.model import Calibration
 from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.core.errors import without_password
 from edge.daemon.settings import Cameras, Settings
-from edge.sources.footage import recording_at
-from edge.tracking.face.sample import check_calibrated_with
+from edge.sources.footage import recording_of
 from firmware_bridge.sample import CameraName
 
-if TYPE_CHECKING:
-    from edge.recording.contents import Recording
-
-Sizes = Mapping[CameraName, tuple[int, int]]
-
 log = logging.getLogger(__name__)
-
-
-def recording_of(camera: CameraSettings) -> "Recording | None":
-    return recording_at(Path(camera.target)) if camera.is_file else None
 
 
 def as_recorded(settings: Settings) -> Settings:
@@ -35,8 +22,8 @@ def as_recorded(settings: Settings) -> Settings:
         if recording and recording.first_eye == "left":
             cameras = Cameras(left=cameras.right, scene=cameras.scene)
     for camera in cameras.eyes.values():
-        if not settings.face and (recording := recording_of(camera)):
-            recording.check_not_a_webcam()
+        if recording := recording_of(camera):
+            recording.check_rig(settings.rig.name)
     replayed = {name: _as_recorded(name, camera) for name, camera in cameras.named.items()}
     return settings.model_copy(update={"cameras": Cameras(**replayed)})
 
@@ -75,20 +62,16 @@ def own_lens(scene: CameraSettings | None) -> Lens | None:
     return recording.lens if recording and recording.lens_known else None
 
 
-def fitted(calibration: Calibration, settings: Settings, sizes: Sizes) -> Calibration:
-    """Rescaled to these cameras. Raises ValueError if it was made with others."""
-    if settings.eyes.keys().isdisjoint(calibration.eyes):
-        raise ValueError(f"it is for the {next(iter(calibration.eyes))} eye, which has no camera")
-    check_calibrated_with(calibration, webcam=settings.face)
-    return calibration.adapted_to(views_of(settings, sizes))
-
-
-def views_of(settings: Settings, sizes: Sizes) -> dict[CameraName, MountedCamera]:
-    cameras: dict[Any, CameraSettings] = {**settings.cameras.named, **settings.eyes}
-    return {
-        name: MountedCamera(size=size, device=_identity(name, cameras[name]))
-        for name, size in sizes.items()
+def devices_of(settings: Settings) -> dict[CameraName, str]:
+    """The name by which a calibration knows the camera of each eye, and the scene's."""
+    devices: dict[CameraName, str] = {
+        eye: _identity(eye, camera)
+        for name, camera in settings.cameras.eyes.items()
+        for eye in settings.rig.eyes_seen_by(name)
     }
+    if scene := settings.cameras.scene:
+        devices["scene"] = _identity("scene", scene)
+    return devices
 
 
 def _identity(name: CameraName, camera: CameraSettings) -> str:

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -19,10 +20,10 @@ from pydantic_core import ErrorDetails
 
 from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.settings import CameraSettings
-from edge.console.settings import ConsoleSettings
 from edge.core.errors import without_password
-from edge.models.manifest import EYE_MODELS, FACE_MODELS
-from edge.outputs.settings import LslSettings, PupilApiSettings
+from edge.core.view import View
+from edge.outputs.table import OUTPUTS
+from edge.pipeline.rig import Rig, rig_of
 from firmware_bridge.sample import EYES, CameraName, Eye
 from firmware_bridge.udp import parse_address
 
@@ -81,7 +82,11 @@ class Recording(Section):
     at_start: bool = False
 
 
-class Settings(Section):
+_tables: Any = {name: (row.settings | None, None) for name, row in OUTPUTS.items()}
+_Outputs: Any = create_model("Outputs", __base__=Section, **_tables)
+
+
+class Settings(_Outputs):
     format_version: Literal[1] = 1
     models: Path | None = None
     backend: str = "auto"
@@ -93,24 +98,27 @@ class Settings(Section):
     udp: Udp = Udp()
     serial: Serial | None = None
     recording: Recording = Recording()
-    console: ConsoleSettings | None = None
-    pupil_api: PupilApiSettings | None = None
-    lsl: LslSettings | None = None
 
     @property
-    def eyes(self) -> dict[Eye, CameraSettings]:
-        """The camera of each eye that is tracked. A webcam sees both."""
-        eyes = self.cameras.eyes
-        return {eye: camera for eye in EYES for camera in eyes.values()} if self.face else eyes
+    def rig(self) -> Rig:
+        return rig_of(self.face, self.face_detector)
 
     @property
     def models_in_use(self) -> Path:
-        return self.models or (FACE_MODELS if self.face else EYE_MODELS)
+        return self.models or self.rig.shipped_models
+
+    @property
+    def views(self) -> dict[Eye, View]:
+        return {eye: camera.view for eye, camera in self.cameras.eyes.items()}
+
+    @property
+    def outputs(self) -> dict[str, BaseModel]:
+        """The settings of each output of the side process that is on."""
+        return {name: table for name in OUTPUTS if (table := getattr(self, name))}
 
     @property
     def has_output(self) -> bool:
-        served = self.console or self.pupil_api or self.lsl
-        return bool(self.udp.destinations or self.serial or self.recording.at_start or served)
+        return bool(self.udp.destinations or self.serial or self.recording.at_start or self.outputs)
 
     @field_validator("cameras")
     @classmethod
@@ -141,7 +149,9 @@ class Settings(Section):
 
     def without_secrets(self) -> dict[str, Any]:
         """Plain JSON that is safe to store in a recording."""
-        tables = self.model_dump(mode="json", exclude_none=True, exclude={"console": {"token"}})
+        tables = self.model_dump(
+            mode="json", exclude_none=True, exclude={name: {"token"} for name in OUTPUTS}
+        )
         for camera in tables["cameras"].values():
             camera["source"] = without_password(camera["source"])
         return tables

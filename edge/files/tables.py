@@ -20,9 +20,8 @@ SEPARATORS = ",;\t|"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
-_SPACING = str.maketrans({"−": "-"} | dict.fromkeys("\u00a0\u202f\u2009\u2019'"))
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s'\u2019]\d{3})+([.,]\d*)?")
 
 
 def as_text(text: str) -> str:
@@ -78,43 +77,24 @@ class Table:
         return self.columns.get(name) or [""] * len(self)
 
     def _number(self, cell: str) -> float:
-        if not _NUMBER.fullmatch(cell) and not _NUMBER.fullmatch(cell := cell.translate(_SPACING)):
+        cell = cell.replace("−", "-")
+        plain = _NUMBER.fullmatch(cell)
+        if _GROUPED.fullmatch(cell) and not (plain and self._decimal_marks == {cell[-4]}):
+            raise ValueError("may be a fraction or thousands; save it without digit grouping")
+        if not plain:
             raise ValueError("is not a number")
-        if "," in cell or ("." in cell and self._decimal_marks != {"."}):
-            marks = {mark} if (mark := _decimal_mark(cell)) else self._decimal_marks
-            if len(marks) != 1:
-                raise ValueError("may be a fraction or thousands; save it without digit grouping")
-            decimal, grouping = ",." if "," in marks else ".,"
-            whole = cell.partition(decimal)[0]
-            if grouping in cell and not _GROUPED[grouping].fullmatch(whole):
-                raise ValueError("is not a number")
-            cell = cell.replace(grouping, "").replace(decimal, ".")
-        try:
-            value = float(cell)
-        except ValueError:
-            raise ValueError("is not a number") from None
-        if not math.isfinite(value):
+        if not math.isfinite(value := float(cell.replace(",", "."))):
             raise ValueError("is too large")
         return value
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """What the file's unambiguous numbers use, which settles one such as 1,234."""
+        """What the file's other numbers use, which settles one such as 1,234."""
         cells = {cell for column in self.columns.values() for cell in column}
         numbers = list(filter(_NUMBER.fullmatch, cells))
         if self.separator != ";" and not any("," in number for number in numbers):
             return {"."}
-        return set(map(_decimal_mark, numbers)) - {""}
-
-
-def _decimal_mark(number: str) -> str:
-    """Empty when the number alone does not tell."""
-    marks = [character for character in number if character in ".,"]
-    if not marks or (len(marks) == 1 and _GROUPED[marks[0]].fullmatch(number)):
-        return ""
-    if len(marks) > 1 and len(set(marks)) == 1:  # only grouping repeats
-        return "," if marks[0] == "." else "."
-    return marks[-1]
+        return set("".join(it for it in numbers if not _GROUPED.fullmatch(it))) & set(".,")
 
 
 def read_table(path: Path, required: Sequence[str]) -> Table:

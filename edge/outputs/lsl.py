@@ -7,9 +7,11 @@ from math import nan
 from pathlib import Path
 
 from edge import __version__
-from edge.core.services import Notice, Service
-from edge.outputs.settings import LslSettings
-from firmware_bridge.sample import EyeSample, EyeState, GazeSample
+from edge.core.notices import Annotation, EventFound, Notice
+from edge.outputs.output import Host, Output
+from edge.outputs.table import LslSettings
+from firmware_bridge.channels import CHANNELS, values_of
+from firmware_bridge.sample import EyeState, GazeSample
 
 try:
     import pylsl
@@ -19,48 +21,42 @@ except RuntimeError as error:
         "or set PYLSL_LIB to the file"
     ) from error
 
-_GAZE_CHANNELS = [
-    ("gaze_x", "ScreenX", "pixels"),
-    ("gaze_y", "ScreenY", "pixels"),
-    ("confidence", "Confidence", "normalized"),
-]
-_EYE_CHANNELS = [
-    ("pupil_x", "PupilX", "pixels"),
-    ("pupil_y", "PupilY", "pixels"),
-    ("diameter", "Diameter", "pixels"),
-    ("confidence", "Confidence", "normalized"),
-    ("state", "EyeState", "code"),
-]
+# The labels and XDF types of the channels that the stream began with. Later ones follow them.
+_FIRST = {"gaze_x": ("gaze_x", "ScreenX"), "gaze_y": ("gaze_y", "ScreenY")}
+_FIRST["confidence"] = "confidence", "Confidence"
+for _eye in ("left", "right"):
+    _FIRST[f"{_eye}_x"] = f"{_eye}_pupil_x", "PupilX"
+    _FIRST[f"{_eye}_y"] = f"{_eye}_pupil_y", "PupilY"
+    _FIRST[f"{_eye}_major"] = f"{_eye}_diameter", "Diameter"
+    _FIRST[f"{_eye}_confidence"] = f"{_eye}_confidence", "Confidence"
+    _FIRST[f"{_eye}_state"] = f"{_eye}_state", "EyeState"
+_CHANNELS = [it for name in _FIRST for it in CHANNELS if it.name == name]
+_CHANNELS += [it for it in CHANNELS if it.code]
+_XDF_UNITS = {"px": "pixels", "0 to 1": "normalized", "°": "degrees", "": "code"}
 _STATE_CODES = {EyeState.OPEN: 0, EyeState.MEDIUM: 1, EyeState.CLOSED: 2}
 _MACHINE_ID = Path("/etc/machine-id")
 
 
-class LslOutlet(Service):
+class LslOutlet(Output):
     """Capture times go out unchanged: on Linux, LSL's `local_clock` is the monotonic clock."""
 
-    def __init__(self, settings: LslSettings) -> None:
+    def __init__(self, settings: LslSettings, host: Host) -> None:
         self._gaze = pylsl.StreamOutlet(_gaze_info(settings.name))
         self._markers = pylsl.StreamOutlet(_info(f"{settings.name}-events", "Markers", 1, "string"))
 
     def on_sample(self, sample: GazeSample) -> None:
-        gaze = [sample.gaze_x, sample.gaze_y, sample.confidence]
-        values = [*gaze, *_eye_values(sample.left), *_eye_values(sample.right)]
-        row = [nan if value is None else value for value in values]
+        row = [
+            nan if it is None else _STATE_CODES.get(it, it) for it in values_of(sample, _CHANNELS)
+        ]
         self._gaze.push_sample(row, sample.capture_ns / 1e9)
 
     def on_notice(self, notice: Notice) -> None:
-        if notice.subject.startswith(("event.", "annotation")):
+        if isinstance(notice, EventFound | Annotation):
             marker = json.dumps({**notice.details, "kind": notice.subject.removeprefix("event.")})
             self._markers.push_sample([marker], notice.time_ns / 1e9)
 
     def close(self) -> None:
         del self._gaze, self._markers  # pylsl's only way to end an outlet
-
-
-def _eye_values(eye: EyeSample | None) -> list[float | None]:
-    if eye is None:
-        return [None] * len(_EYE_CHANNELS)
-    return [eye.x, eye.y, eye.major, eye.confidence, _STATE_CODES[eye.state]]
 
 
 def _info(name: str, kind: str, channels: int, channel_format: str) -> pylsl.StreamInfo:
@@ -71,17 +67,15 @@ def _info(name: str, kind: str, channels: int, channel_format: str) -> pylsl.Str
 
 
 def _gaze_info(name: str) -> pylsl.StreamInfo:
-    channels = [(label, "both", *rest) for label, *rest in _GAZE_CHANNELS] + [
-        (f"{eye}_{label}", eye, *rest)
-        for eye in ("left", "right")
-        for label, *rest in _EYE_CHANNELS
-    ]
-    info = _info(name, "Gaze", len(channels), "double64")
+    info = _info(name, "Gaze", len(_CHANNELS), "double64")
     listed = info.desc().append_child("channels")
-    for values in channels:
-        channel = listed.append_child("channel")
-        for key, value in zip(("label", "eye", "type", "unit"), values, strict=True):
-            channel.append_child_value(key, value)
+    for channel in _CHANNELS:
+        label, kind = _FIRST.get(channel.name, (channel.name, channel.field))
+        unit = _XDF_UNITS.get(channel.unit, channel.unit)
+        described = {"label": label, "eye": channel.eye or "both", "type": kind, "unit": unit}
+        entry = listed.append_child("channel")
+        for key, value in described.items():
+            entry.append_child_value(key, value)
     acquisition = info.desc().append_child("acquisition")
     acquisition.append_child_value("manufacturer", "gazed")
     acquisition.append_child_value("version", __version__)

@@ -3,18 +3,25 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import msgpack
 
-from calibration.model import Calibration
 from edge import __version__
-from edge.core.services import Control, Notice, Service
+from edge.core.notices import (
+    Annotation,
+    Event,
+    EventFound,
+    Notice,
+    RecordingStarted,
+    RecordingStopped,
+)
+from edge.outputs.output import Host, Output
 from edge.outputs.pupil_sockets import PupilSockets
-from edge.outputs.settings import PupilApiSettings, PupilApiState
-from edge.recording.layout import CALIBRATION_CHANGED, MALFORMED, checked_floats
+from edge.outputs.table import PupilApiSettings
+from edge.recording.layout import MALFORMED, finite
 from edge.recording.pupil_terms import (
     EYE_OF_ID,
     annotation_details,
@@ -23,7 +30,7 @@ from edge.recording.pupil_terms import (
     gaze_eye_ids,
     norm_from_px,
 )
-from firmware_bridge.sample import CameraName, GazeSample
+from firmware_bridge.sample import GazeSample
 
 MAX_ANNOTATION_SKEW_S = 3600  # further from now than this, the sender is on another clock
 _SUBJECT_OF_COMMAND = {
@@ -32,42 +39,29 @@ _SUBJECT_OF_COMMAND = {
     "C": "calibration.should_start",
     "c": "calibration.should_stop",
 }
-_BLINK_EDGES = {"event.blink_onset": "onset", "event.blink": "offset", "event.closure": "offset"}
+_BLINK_EDGES = {"blink_onset": "onset", "blink": "offset", "closure": "offset"}
 
 log = logging.getLogger(__name__)
 
 
-class _ClientNotice(Notice):
-    """Subscribers have had it already, exactly as it was sent."""
-
-
-class PupilApi(Service):
-    def __init__(
-        self,
-        settings: PupilApiSettings,
-        control: Control,
-        calibration: Callable[[], Calibration | None],
-        sizes: Mapping[CameraName, tuple[int, int]],
-        earlier: PupilApiState | None = None,
-        remember: Callable[[PupilApiState], object] = lambda _: None,
-    ) -> None:
-        earlier = earlier or PupilApiState()
-        self._control, self._remember = control, remember
-        self._calibration = calibration
-        self._sizes = sizes
-        self._clock_offset_s = earlier.clock_offset_s
+class PupilApi(Output):
+    def __init__(self, settings: PupilApiSettings, host: Host) -> None:
+        self._control, self._keeper, self._remember = host.control, host.keeper, host.remember
+        ports, offset_s = host.recall() or ((0, 0, 0), 0.0)
+        self._clock_offset_s: float = offset_s
         self._fixations = 0
         self._logged_s = -math.inf
-        self._sockets = PupilSockets(settings, self._answer, earlier.ports)
-        self.port = self._sockets.port
+        self._sockets = PupilSockets(settings, self._answer, ports)
+        self.address = self._sockets.port
         self._save_state()
         self._sockets.start()
+        log.info("Pupil API: tcp://%s:%d", settings.host, self.address)
 
     def on_sample(self, sample: GazeSample) -> None:
         timestamp, pupils = self._timestamp(sample.capture_ns), {}
         for id_, eye in eyes_by_id(sample).items():
-            if size := self._sizes.get(EYE_OF_ID[id_]):
-                pupils[id_] = datum_from_eye(eye, id_, timestamp, size)
+            if camera := self._keeper.cameras.get(EYE_OF_ID[id_]):
+                pupils[id_] = datum_from_eye(eye, id_, timestamp, camera.size)
                 self._publish(pupils[id_]["topic"], **pupils[id_])
         if (ids := gaze_eye_ids(sample)) and (size := self._scene_size()):
             x, y = sample.gaze_x, sample.gaze_y
@@ -80,39 +74,42 @@ class PupilApi(Service):
             )
 
     def on_notice(self, notice: Notice) -> None:
-        subject, details = notice.subject, dict(notice.details)
-        timestamp = self._timestamp(notice.time_ns)
-        if subject == "annotation" and not isinstance(notice, _ClientNotice):
-            details |= {"timestamp": timestamp, "duration": details.pop("duration_s", 0.0)}
-            self._publish("annotation", **details)
-        elif edge := _BLINK_EDGES.get(subject):
-            timestamp += details["duration_ms"] / 1000 if edge == "offset" else 0
-            self._publish("blinks", type=edge, timestamp=timestamp, confidence=1.0, base_data=[])
-        elif subject == "event.fixation" and (size := self._scene_size()):
-            self._publish_fixation(
-                timestamp, norm_from_px(details["x"], details["y"], size), details
-            )
-        elif subject == "recording.started":
-            self._notify(subject, timestamp, rec_path=details["path"], session_name=details["name"])
-        elif subject == "recording.stopped":
-            self._notify(subject, timestamp, rec_path=details["path"], error=details["error"])
-        elif subject.startswith(("calibration.", "validation.")) and subject != CALIBRATION_CHANGED:
-            self._notify(subject, timestamp, gazer_class_name="Gazer2D", **details)
+        subject, timestamp = notice.subject, self._timestamp(notice.time_ns)
+        match notice:
+            case Annotation() if notice.came_by != __name__:
+                details = dict(notice.content)
+                details |= {"timestamp": timestamp, "duration": details.pop("duration_s", 0.0)}
+                self._publish("annotation", **details)
+            case EventFound(event=event) if edge := _BLINK_EDGES.get(event.kind):
+                timestamp += event.duration_ns / 1e9 if edge == "offset" else 0
+                self._publish(
+                    "blinks", type=edge, timestamp=timestamp, confidence=1.0, base_data=[]
+                )
+            case EventFound(event=event) if event.kind == "fixation":
+                self._publish_fixation(timestamp, event)
+            case RecordingStarted():
+                self._notify(subject, timestamp, rec_path=notice.path, session_name=notice.name)
+            case RecordingStopped():
+                self._notify(subject, timestamp, rec_path=notice.path, error=notice.error)
+            case _ if subject.startswith(("calibration.", "validation.")):
+                self._notify(subject, timestamp, gazer_class_name="Gazer2D", **notice.details)
 
     def close(self) -> None:
         self._sockets.close()
 
     def _save_state(self) -> None:
-        ports = self.port, self._sockets.pub_port, self._sockets.sub_port
-        self._remember(PupilApiState(ports, self._clock_offset_s))
+        ports = self._sockets.port, self._sockets.pub_port, self._sockets.sub_port
+        self._remember((ports, self._clock_offset_s))
 
     def _timestamp(self, time_ns: int) -> float:
         return time_ns / 1e9 + self._clock_offset_s
 
     def _scene_size(self) -> tuple[int, int] | None:
         """None while uncalibrated, when Capture has no gaze either."""
-        calibration = self._calibration()
-        return self._sizes.get("scene", calibration.lens.resolution) if calibration else None
+        if not (calibration := self._keeper.in_force):
+            return None
+        scene = self._keeper.cameras.get("scene")
+        return scene.size if scene else calibration.lens.resolution
 
     def _publish(self, topic: str, /, **fields: Any) -> None:
         packed = msgpack.packb({**fields, "topic": topic}, default=str, unicode_errors="replace")
@@ -121,17 +118,17 @@ class PupilApi(Service):
     def _notify(self, subject: str, timestamp: float, **fields: Any) -> None:
         self._publish(f"notify.{subject}", subject=subject, timestamp=timestamp, **fields)
 
-    def _publish_fixation(
-        self, timestamp: float, norm_pos: tuple[float, float], details: dict[str, Any]
-    ) -> None:
+    def _publish_fixation(self, timestamp: float, event: Event) -> None:
+        if event.x is None or event.y is None or not (size := self._scene_size()):
+            return
         self._publish(
             "fixations",
             id=self._fixations,
             timestamp=timestamp,
-            norm_pos=norm_pos,
-            dispersion=details.get("dispersion_deg", math.nan),
-            duration=details["duration_ms"],
-            confidence=details["confidence"],
+            norm_pos=norm_from_px(event.x, event.y, size),
+            dispersion=math.nan if event.dispersion_deg is None else event.dispersion_deg,
+            duration=event.duration_ns / 1e6,
+            confidence=event.confidence,
             method="2d gaze",
             base_data=[],
         )
@@ -162,7 +159,7 @@ class PupilApi(Service):
 
     def _set_clock(self, text: str) -> str:
         try:
-            (seconds,) = checked_floats(text)
+            seconds = finite(text)
         except ValueError:
             return "Not a time. Send T and a number of seconds, such as: T 0.0"
         self._clock_offset_s = seconds - time.monotonic()
@@ -204,13 +201,13 @@ class PupilApi(Service):
     def _annotate(self, datum: dict[str, Any]) -> None:
         details, time_ns = annotation_details(datum), time.monotonic_ns()
         now = self._timestamp(time_ns)
-        (timestamp,) = checked_floats(datum.get("timestamp", now))
+        timestamp = finite(datum.get("timestamp", now))
         if abs(timestamp - now) <= MAX_ANNOTATION_SKEW_S:
             time_ns = round((timestamp - self._clock_offset_s) * 1e9)
         else:
             details["sender_timestamp"] = timestamp
             self._warn("an annotation is on another clock, so it is dated on arrival; use t or T")
-        self._control.announce(_ClientNotice("annotation", time_ns, details))
+        self._control.annotate(time_ns, details, came_by=__name__)
 
     def _warn(self, message: str) -> None:
         self._publish("logging.warning", levelname="WARNING", name="gazed", msg=message)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import zmq
 
-from edge.outputs.settings import PupilApiSettings
+from edge.outputs.table import PupilApiSettings
 
 MAX_MESSAGE_BYTES = 2**16
 MAX_MESSAGES_PER_S = 1000  # faster clients wait, so that a flood cannot starve the recorder

@@ -1,10 +1,11 @@
-"""Announces events while the daemon runs."""
+"""A slow stage that announces blinks, fixations and saccades."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 
 from calibration.model import Calibration
-from edge.core.services import Notice, Service
+from edge.calibrating.keeper import Keeper
+from edge.core.notices import EventFound, Notice
+from edge.core.services import Service
 from edge.tracking.events import EventDetector
 from firmware_bridge.sample import GazeSample
 
@@ -12,19 +13,14 @@ BATCH_NS = 30_000_000  # turning pixels into rays costs the same for one sample 
 
 
 class EventService(Service):
-    """Each event is a notice `event.KIND`, dated at its onset."""
-
-    def __init__(
-        self, announce: Callable[[Notice], None], calibration: Callable[[], Calibration | None]
-    ) -> None:
-        self._announce = announce
-        self._calibration = calibration
+    def __init__(self, keeper: Keeper, announce: Callable[[Notice], None]) -> None:
+        self._keeper, self._announce = keeper, announce
         self._detector = EventDetector(None)
         self._batch: list[GazeSample] = []
         self._in_use: Calibration | None = None
 
     def on_sample(self, sample: GazeSample) -> None:
-        if (calibration := self._calibration()) is not self._in_use:
+        if (calibration := self._keeper.in_force) is not self._in_use:
             if self._in_use:
                 self._detector.recalibrated_ns.append(sample.capture_ns)
             self._in_use = calibration
@@ -36,7 +32,4 @@ class EventService(Service):
             self._detector.lens = calibration.lens
             self._detector.lens_known = calibration.lens_known
         for event in self._detector.push(batch):
-            details = {name: value for name, value in asdict(event).items() if value is not None}
-            kind, onset_ns = details.pop("kind"), details.pop("onset_ns")
-            details["duration_ms"] = details.pop("duration_ns") / 1e6
-            self._announce(Notice(f"event.{kind}", onset_ns, details))
+            self._announce(EventFound(event.onset_ns, event))

@@ -8,6 +8,7 @@ from firmware_bridge.sample import Eye, EyeSample
 # Over half a frame, so that cameras half a frame apart do not keep changing partners.
 PARTNER_FRAMES = 0.6
 OVERDUE_FRAMES = 2.5
+BEFORE_ALL_NS = -(2**63)  # a file's times may be zero or negative
 
 
 class Sighting(NamedTuple):
@@ -22,30 +23,30 @@ class Pairer:
     """Uses each sighting at most once, in groups of one or two whose times only ever increase."""
 
     def __init__(self, eyes: int) -> None:
-        self.last_ns = 0
+        self.last_ns = BEFORE_ALL_NS
         self.late = 0
         self._binocular = eyes == 2
         self._newest: dict[Eye, Sighting] = {}
-        self._waiting: Sighting | None = None
+        self.waiting: Sighting | None = None
 
     @property
     def deadline_ns(self) -> int | None:
         """When `pair` must next be called, even with nothing new."""
-        return self._waiting.arrival_ns + self._waiting.period_ns if self._waiting else None
+        return self.waiting.arrival_ns + self.waiting.period_ns if self.waiting else None
 
     def pair(self, sightings: list[Sighting], now_ns: int) -> list[tuple[Sighting, ...]]:
         """The groups that are complete. A group's time is that of its last sighting."""
         self._newest.update((sighting.eye, sighting) for sighting in sightings)
-        queue = [self._waiting, *sightings] if self._waiting else [*sightings]
+        queue = [self.waiting, *sightings] if self.waiting else [*sightings]
         queue.sort(key=attrgetter("capture_ns"))
-        self._waiting = None
+        self.waiting = None
         groups: list[tuple[Sighting, ...]] = []
         while queue:
             first = queue.pop(0)
             if first.capture_ns <= self.last_ns:
                 self.late += 1
             elif not queue and self._partner_is_due(first, now_ns):
-                self._waiting = first
+                self.waiting = first
             else:
                 paired = queue and _belong_together(first, queue[0])
                 groups.append((first, queue.pop(0)) if paired else (first,))
@@ -57,7 +58,7 @@ class Pairer:
             return False
         other = self._newest.get("left" if first.eye == "right" else "right")
         if other is None:
-            return self.last_ns == 0
+            return self.last_ns == BEFORE_ALL_NS
         since_ns = first.capture_ns - other.capture_ns
         return (
             other.period_ns - _tolerance_ns(first, other)

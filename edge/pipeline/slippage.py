@@ -1,18 +1,25 @@
 """Follows a headset that slips, from the skin around each eye."""
 
+import logging
 import math
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import cast
 
 import numpy as np
 
+from calibration.mapper import MIN_CONFIDENCE
 from calibration.model import Calibration, Eye
-from calibration.pairs import MIN_CONFIDENCE
+from edge.calibrating.keeper import Keeper
 from edge.core.frame import Frame
+from edge.core.notices import Notice, ProcedureStarted, ProcedureStopped, Slipped
+from edge.core.services import Service
+from edge.core.status import SlipStatus
 from edge.core.view import View
 from edge.pipeline.anchor import Anchor, Match, Sketch
-from firmware_bridge.sample import EyeSample, GazeSample
+from firmware_bridge.sample import CameraName, GazeSample
+
+log = logging.getLogger(__name__)
 
 FRAME_EVERY_S = 0.2
 KEPT_FRAMES, ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 60, 30, 5, 3
@@ -87,82 +94,87 @@ class EyeWatch:
         return True
 
 
-class Slippage:
-    """Measures how far each eye has moved since `follow`. Its sketches stay in memory.
+class Slippage(Service):
+    """A slow stage: measures how far each eye has moved, and shifts the calibration in force.
 
-    It looks only at an eye's cut of the frame: the rest may be housing, or the other eye.
+    It looks only at an eye's cut of the frame: the rest may be housing, or the other eye. With no
+    `cuts` it is off. Its sketches stay in memory.
     """
 
-    def __init__(self, cuts: Mapping[Eye, View] | None = None) -> None:
-        self._cuts = cuts or {}
-        self._calibration: Calibration | None = None
+    def __init__(
+        self,
+        keeper: Keeper,
+        cuts: Mapping[Eye, View],
+        announce: Callable[[Notice], None] = lambda _: None,
+    ) -> None:
+        self._keeper, self._cuts, self._announce = keeper, cuts, announce
+        self._followed: Calibration | None = None
+        self._in_procedure = False
         self._watches: dict[Eye, EyeWatch] = {}
         self._frames: dict[Eye, Frame] = {}
-        self._taken_s: dict[Eye, float] = {}
+        self._taken_s: dict[CameraName, float] = {}
         self._now_s = 0.0
 
-    @property
-    def lost(self) -> list[Eye]:
-        return [eye for eye, watch in self._watches.items() if watch.lost]
+    def wants_frames(self, camera: CameraName) -> bool:
+        watching = camera in self._cuts and (self._in_procedure or bool(self._keeper.in_force))
+        return watching and self._now_s - self._taken_s.get(camera, -math.inf) >= FRAME_EVERY_S
 
-    def follow(self, calibration: Calibration | None, keep_sketches: bool = False) -> None:
-        """The calibration, at the cameras' present sizes, is right for the eyes as they are now.
+    def on_frame(self, camera: CameraName, frame: Frame) -> None:
+        self._frames[cast(Eye, camera)], self._taken_s[camera] = frame, frame.capture_ns / 1e9
 
-        Keep the sketches if they are those of the procedure that made it: they show the skin
-        under many directions of gaze.
-        """
-        self._calibration = calibration
-        for watch in self._watches.values():
-            watch.restart()
-        if not keep_sketches:
-            self.forget()
+    def on_notice(self, notice: Notice) -> None:
+        """A procedure's sketches show the skin under many directions of gaze."""
+        if isinstance(notice, ProcedureStarted | ProcedureStopped):
+            self._in_procedure = isinstance(notice, ProcedureStarted)
+            for watch in self._watches.values() if self._in_procedure else ():
+                watch.forget()
 
-    def forget(self) -> None:
-        """Drops the sketches so far, but not what has been learnt from them."""
-        for watch in self._watches.values():
-            watch.forget()
-
-    def wants(self, eye: Eye) -> bool:
-        return self._now_s - self._taken_s.get(eye, -math.inf) >= FRAME_EVERY_S
-
-    def add_frame(self, eye: Eye, frame: Frame) -> None:
-        if self.wants(eye):
-            self._frames[eye], self._taken_s[eye] = frame, frame.capture_ns / 1e9
-
-    def add_sample(self, sample: GazeSample) -> Calibration | None:
-        """The shifted calibration, when a slip has just been found."""
-        self._now_s, changed = sample.capture_ns / 1e9, False
+    def on_sample(self, sample: GazeSample) -> None:
+        self._now_s = sample.capture_ns / 1e9
+        if self._keeper.in_force is not self._followed:  # it is right for the eyes as they are now
+            self._followed = self._keeper.in_force
+            for watch in self._watches.values():
+                watch.restart()
+                if not self._keeper.just_made:
+                    watch.forget()
         for eye, frame in list(self._frames.items()):
             if frame.capture_ns <= sample.capture_ns:
-                changed |= self._add(eye, self._frames.pop(eye).pixels, getattr(sample, eye))
-        if not changed or self._calibration is None:
-            return None
-        return self._calibration.shifted({e: watch.shift_px for e, watch in self._watches.items()})
+                self._compare(eye, self._frames.pop(eye), sample)
 
-    def status(self) -> dict[str, Any]:
-        shift_deg = max((watch.shift_deg for watch in self._watches.values()), default=0.0)
-        if self._calibration is None:
-            state, message = "off", ""
-        elif lost := self.lost:
-            state = "lost"
+    def status(self) -> SlipStatus:
+        calibration = self._keeper.in_force
+        watches = self._watches.copy() if calibration is self._followed else {}
+        shift_deg = max((watch.shift_deg for watch in watches.values()), default=0.0)
+        if calibration is None or not self._cuts:
+            return SlipStatus(state="off", shift_deg=shift_deg, message="")
+        if lost := [eye for eye, watch in watches.items() if watch.lost]:
             message = (
                 f"slippage cannot be followed: the skin around the {' and '.join(lost)} eye no "
                 "longer matches, or shows too little; look at the marker and recentre"
             )
-        elif shift_deg:
-            state, message = "compensating", f"the headset has slipped by {shift_deg:.1f}° of gaze"
-        else:
-            state, message = "watching", ""
-        return {"state": state, "shift_deg": shift_deg, "message": message}
+            return SlipStatus(state="lost", shift_deg=shift_deg, message=message)
+        if shift_deg:
+            message = f"the headset has slipped by {shift_deg:.1f}° of gaze"
+            return SlipStatus(state="compensating", shift_deg=shift_deg, message=message)
+        return SlipStatus(state="watching", shift_deg=0.0, message="")
 
-    def _add(self, eye: Eye, pixels: np.ndarray, pupil: EyeSample | None) -> bool:
-        if not pupil:
-            return False
-        pixels, pupil = self._cuts.get(eye, View()).cut_out(pixels, pupil)
+    def _compare(self, eye: Eye, frame: Frame, sample: GazeSample) -> None:
+        if not (pupil := getattr(sample, eye)):
+            return
+        pixels, pupil = self._cuts[eye].cut_out(frame.pixels, pupil)
         if pupil.x is None or pupil.y is None or pupil.confidence < MIN_CONFIDENCE:
-            return False
+            return
         if eye not in self._watches or self._watches[eye].size != pixels.shape:
             self._watches[eye] = EyeWatch(pixels.shape)
-        eye_map = self._calibration.eyes.get(eye) if self._calibration else None
-        sketch = Sketch.of(pixels, (pupil.x, pupil.y))
-        return self._watches[eye].add(sketch, eye_map.radius_px if eye_map else None)
+        watch, followed = self._watches[eye], self._followed
+        eye_map = followed.eyes.get(eye) if followed else None
+        before_px, was_lost = watch.shift_px, watch.lost
+        moved = watch.add(
+            Sketch.of(pixels, (pupil.x, pupil.y)), eye_map.radius_px if eye_map else None
+        )
+        if moved and followed:
+            self._followed = self._keeper.shift(followed, {eye: watch.shift_px - before_px})
+        if watch.lost and not was_lost:
+            log.warning("%s", self.status()["message"])
+        if moved or (watch.lost and not was_lost):
+            self._announce(Slipped(sample.capture_ns, self.status()))

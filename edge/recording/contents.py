@@ -15,10 +15,10 @@ import numpy as np
 from tqdm import tqdm
 
 from calibration.lens import Lens, resized_px
-from calibration.model import Calibration
+from calibration.model import Calibration, RigName
 from edge.cameras.settings import NO_VIEW
-from edge.core.services import Notice
 from edge.files.shots import Footage, Shot
+from edge.recording.layout import StoredNotice
 from edge.tracking.events import Event, find_events
 from firmware_bridge.sample import CameraName, GazeSample, NoGaze
 
@@ -37,7 +37,7 @@ class Recording(ABC):
     def samples(self) -> Iterator[GazeSample]: ...
 
     @abstractmethod
-    def notices(self) -> Iterator[Notice]: ...
+    def notices(self) -> Iterator[StoredNotice]: ...
 
     @abstractmethod
     def frame_times(self, camera: CameraName) -> np.ndarray:
@@ -71,25 +71,25 @@ class Recording(ABC):
         """Each with its time in nanoseconds, from the first calibration on."""
         return []
 
-    def was_calibrated_at(self, time_s: float) -> bool:
-        """`calibration_at` also lends the first calibration to the time before it was made."""
-        return self.calibration_at(time_s) is not None and time_s >= self._calibrated_from_s
-
-    @cached_property
-    def _calibrated_from_s(self) -> float:
-        first_ns = self.calibration_changes()[0][0]
-        earlier = takewhile(lambda sample: sample.capture_ns < first_ns, self.samples())
-        lacked_one = any(sample.reason is NoGaze.UNCALIBRATED for sample in earlier)
-        return self.seconds(first_ns) if lacked_one else -math.inf
+    def calibration_schedule(self) -> list[tuple[float, Calibration | None]]:
+        """From which second each holds. The first holds from the start, unless gaze lacked one."""
+        schedule = [(self.seconds(time_ns), it) for time_ns, it in self.calibration_changes()]
+        if schedule:
+            earlier = takewhile(
+                lambda it: self.seconds(it.capture_ns) < schedule[0][0], self.samples()
+            )
+            if not any(sample.reason is NoGaze.UNCALIBRATED for sample in earlier):
+                schedule[0] = -math.inf, schedule[0][1]
+        return schedule
 
     def view_of(self, camera: CameraName) -> dict[str, Any]:
         """The settings that cropped and turned its frames. An eye's are stored without them."""
         return dict(NO_VIEW)
 
-    def check_not_a_webcam(self) -> None:
+    def check_rig(self, rig: RigName) -> None:
         """An eye tracker would find some pupil in a whole face, and a wrong one."""
         match self.info:
-            case {"settings": {"face": True}}:
+            case {"settings": {"face": True}} if rig != "webcam":
                 raise ValueError(f"{self.folder} was recorded from a webcam; add --face")
 
     def footage(self, camera: CameraName, colour: bool = False) -> Footage:
@@ -121,7 +121,7 @@ class Recording(ABC):
         samples = self.samples_in_scene() if samples is None else samples
         return find_events(samples, self.scene_lens, self.lens_known, changes_ns)
 
-    def annotations(self) -> Iterator[Notice]:
+    def annotations(self) -> Iterator[StoredNotice]:
         return (notice for notice in self.notices() if notice.subject == "annotation")
 
     def seconds(self, time_ns: int) -> float:

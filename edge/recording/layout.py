@@ -5,12 +5,13 @@ Tables have one line a record, and a line counts once its newline is there.
 
 import json
 import math
-from dataclasses import fields
-from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from edge.core.services import Notice
-from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
+from edge.core.notices import Notice
+from firmware_bridge.channels import CHANNELS, values_of
+from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
 FORMAT_VERSION = 1
 INFO = "recording.json"
@@ -23,25 +24,16 @@ CLOCK_SET = "clock.set"  # this one the Unix time, after the system clock has st
 # What picking values out of damaged JSON, msgpack or CSV can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
-_GAZE_FIELDS = (
-    "sequence",
-    "capture_ns",
-    "latency_ns",
-    "scene_frame",
-    "gaze_x",
-    "gaze_y",
-    "confidence",
-    "reason",
-)
-_EYE_FIELDS = tuple(field.name for field in fields(EyeSample))
-SAMPLE_COLUMNS = (
-    *_GAZE_FIELDS,
-    "lost_cameras",
-    *(f"{eye}_{name}" for eye in ("left", "right") for name in _EYE_FIELDS),
-)
-_gaze_cells = attrgetter(*_GAZE_FIELDS)
-_eye_cells = attrgetter(*_EYE_FIELDS)
-_NO_EYE = (None,) * len(_EYE_FIELDS)
+SAMPLE_COLUMNS = tuple(channel.name for channel in CHANNELS)
+_POINTS = [(f"{name}_x", f"{name}_y") for name in ("gaze", "left", "right")]
+
+
+class StoredNotice(NamedTuple):
+    """A notice as a recording holds it, whichever program or version wrote it."""
+
+    subject: str
+    time_ns: int
+    details: dict[str, Any]
 
 
 class IndexEntry(NamedTuple):
@@ -61,59 +53,62 @@ def index_name(camera: CameraName) -> str:
     return f"{camera}_frames.csv"
 
 
-def line_from_cells(cells: tuple[Any, ...]) -> str:
+def line_from_cells(cells: Sequence[Any]) -> str:
     return ",".join(["" if cell is None else str(cell) for cell in cells]) + "\n"
 
 
-def entry_from_line(line: str) -> IndexEntry:
-    capture_ns, sequence, offset, size = line.split(",")
-    return IndexEntry(checked_ns(capture_ns), int(sequence), int(offset), int(size))
-
-
 def line_from_sample(sample: GazeSample) -> str:
-    left, right = (_eye_cells(eye) if eye else _NO_EYE for eye in (sample.left, sample.right))
-    return line_from_cells((*_gaze_cells(sample), " ".join(sample.lost_cameras), *left, *right))
+    return line_from_cells([" ".join(it) if type(it) is tuple else it for it in values_of(sample)])
 
 
-def sample_from_line(line: str) -> GazeSample:
-    sequence, capture_ns, latency_ns, scene_frame, x, y, confidence, reason, lost, *eyes = (
-        line.split(",")
-    )
-    gaze_x, gaze_y = checked_floats(x, y) if x else (None, None)
-    return GazeSample(
-        int(sequence),
-        checked_ns(capture_ns),
-        int(latency_ns),
-        int(scene_frame) if scene_frame else None,
-        gaze_x,
-        gaze_y,
-        float(confidence),
-        NoGaze(reason) if reason else None,
-        _eye_from_cells(eyes[: len(_NO_EYE)]),
-        _eye_from_cells(eyes[len(_NO_EYE) :]),
-        cast(tuple[CameraName, ...], tuple(lost.split())),
-    )
+def sample_parser(columns: Sequence[str]) -> Callable[[str], GazeSample]:
+    """Reads by name. A channel without a column is unknown, and a foreign column is passed over."""
+    readers = [
+        (columns.index(it.name), it.eye, it.field, _PARSERS.get(it.kind, it.kind))
+        for it in CHANNELS
+        if it.name in columns
+    ]
+    lone = any((x in columns) != (y in columns) for x, y in _POINTS)
+    if lone or not {"sequence", "capture_ns"} <= set(columns):
+        raise ValueError("a sample's number, its time or half of a point has no column")
+
+    def parse(line: str) -> GazeSample:
+        cells = line.rstrip("\r\n").split(",")
+        if len(cells) != len(columns):
+            raise ValueError(f"{len(cells)} cells under {len(columns)} columns")
+        found: dict[str | None, dict[str, Any]] = {None: {}, "left": {}, "right": {}}
+        for index, eye, name, read in readers:
+            if cell := cells[index]:
+                found[eye][name] = read(cell)
+        gaze, *eyes = found.values()
+        if ("gaze_x" in gaze) != ("gaze_y" in gaze) or any(("x" in e) != ("y" in e) for e in eyes):
+            raise ValueError("a point has only one coordinate")
+        checked_ns(gaze["capture_ns"])
+        left, right = (EyeSample(**eye) if "state" in eye else None for eye in eyes)
+        return GazeSample(**gaze, left=left, right=right)
+
+    return parse
 
 
-def _eye_from_cells(cells: list[str]) -> EyeSample | None:
-    state, x, y, major, minor, angle_deg, confidence = cells
-    if not state:
-        return None
-    if not x:
-        return EyeSample(EyeState(state), confidence=float(confidence))
-    if not major:  # a webcam and the Chinsatit models give a centre alone
-        x_px, y_px, chance = checked_floats(x, y, confidence)
-        return EyeSample(EyeState(state), x_px, y_px, confidence=chance)
-    return EyeSample(EyeState(state), *checked_floats(x, y, major, minor, angle_deg, confidence))
+def entry_parser(columns: Sequence[str]) -> Callable[[str], IndexEntry]:
+    pick = itemgetter(*map(columns.index, IndexEntry._fields))
+
+    def parse(line: str) -> IndexEntry:
+        capture_ns, sequence, offset, size = pick(line.split(","))
+        return IndexEntry(checked_ns(capture_ns), int(sequence), int(offset), int(size))
+
+    return parse
 
 
-def line_from_notice(notice: Notice) -> str:
-    return json.dumps(vars(notice), default=str) + "\n"
+def line_from_notice(notice: Notice | StoredNotice) -> str:
+    stored = StoredNotice(notice.subject, notice.time_ns, notice.details)
+    return json.dumps(stored._asdict(), default=str) + "\n"
 
 
-def notice_from_line(line: str) -> Notice:
+def notice_from_line(line: str) -> StoredNotice:
     notice = json.loads(line)
-    return Notice(str(notice["subject"]), checked_ns(notice["time_ns"]), dict(notice["details"]))
+    time_ns = checked_ns(notice["time_ns"])
+    return StoredNotice(str(notice["subject"]), time_ns, dict(notice["details"]))
 
 
 def checked_ns(value: str | float) -> int:
@@ -124,8 +119,10 @@ def checked_ns(value: str | float) -> int:
     return time_ns
 
 
-def checked_floats(*values: str | float) -> list[float]:
-    numbers = list(map(float, values))
-    if not math.isfinite(sum(numbers)):
-        raise ValueError(f"expected finite numbers, got {numbers}")
-    return numbers
+def finite(value: str | float) -> float:
+    if not math.isfinite(number := float(value)):
+        raise ValueError(f"expected a finite number, got {number}")
+    return number
+
+
+_PARSERS: dict[type, Callable[[str], Any]] = {float: finite, tuple: lambda it: tuple(it.split())}

@@ -3,9 +3,10 @@
 import json
 import logging
 from bisect import bisect_right
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,11 +15,11 @@ import numpy as np
 from calibration.lens import Lens
 from calibration.model import Calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
-from edge.core.services import Notice
 from edge.files.images import decode_jpeg
 from edge.files.shots import Shot
 from edge.recording import layout
 from edge.recording.contents import Recording
+from edge.recording.layout import StoredNotice
 from firmware_bridge.sample import CameraName, GazeSample
 
 MAX_LINE_BYTES = 2**22
@@ -60,10 +61,10 @@ class NativeRecording(Recording):
         return self.start_ns + offset_ns
 
     def samples(self) -> Iterator[GazeSample]:
-        return self._records(layout.SAMPLES, layout.sample_from_line, layout.SAMPLE_COLUMNS)
+        return self._records(layout.SAMPLES, layout.sample_parser, layout.SAMPLE_COLUMNS)
 
-    def notices(self) -> Iterator[Notice]:
-        return self._records(layout.NOTICES, layout.notice_from_line)
+    def notices(self) -> Iterator[StoredNotice]:
+        return self._records(layout.NOTICES, lambda _: layout.notice_from_line)
 
     def frame_times(self, camera: CameraName) -> np.ndarray:
         return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
@@ -132,21 +133,37 @@ class NativeRecording(Recording):
         video = self.folder / layout.video_name(camera)
         stored = video.stat().st_size if video.is_file() else 0
         columns = layout.IndexEntry._fields
-        for entry in self._records(layout.index_name(camera), layout.entry_from_line, columns):
+        for entry in self._records(layout.index_name(camera), layout.entry_parser, columns):
             if 0 < entry.size <= MAX_JPEG_BYTES and 0 <= entry.offset <= stored - entry.size:
                 yield entry
 
     def _records(
-        self, name: str, parse: Callable[[str], Record], columns: tuple[str, ...] = ()
+        self,
+        name: str,
+        parser: Callable[[Sequence[str]], Callable[[str], Record]],
+        columns: Sequence[str] = (),
     ) -> Iterator[Record]:
+        """A table is read by its own header, or by `columns` if a crash has torn that."""
         path = self.folder / name
         if not path.is_file():
             return
         with path.open("rb") as file:
             lines = iter(partial(file.readline, MAX_LINE_BYTES), b"")
-            if columns:
-                _check_header(path, next(lines, b""), columns)
-            for number, line in enumerate(lines, start=2 if columns else 1):
+            changed = ValueError(
+                f"{path} has been changed by another program; restore the original"
+            )
+            header = next(lines, b"") if columns else b""
+            if header.endswith(b"\n") and b"\0" not in header:
+                columns = header.decode("utf-8-sig", "replace").strip().split(",")
+            try:
+                parse = parser(columns)
+            except ValueError as error:
+                raise changed from error
+            first = list(islice(lines, 3))
+            widths = {line.count(b",") + 1 for line in first if line.endswith(b"\n")}
+            if columns and len(first) == 3 and len(widths) == 1 and widths != {len(columns)}:
+                raise changed  # the rows agree with each other, so the header is at fault
+            for number, line in enumerate(chain(first, lines), start=2 if columns else 1):
                 if not line.endswith(b"\n") or line.isspace():
                     continue
                 try:
@@ -155,9 +172,3 @@ class NativeRecording(Recording):
                     if name not in self._damaged:
                         log.warning("%s is damaged at line %d; skipping bad lines", path, number)
                     self._damaged.add(name)
-
-
-def _check_header(path: Path, line: bytes, columns: tuple[str, ...]) -> None:
-    torn = not line.endswith(b"\n") or b"\0" in line  # what a crash can leave
-    if not torn and line.decode("utf-8-sig", "replace").strip() != ",".join(columns):
-        raise ValueError(f"{path} has been changed by another program; restore the original")

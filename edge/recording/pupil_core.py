@@ -16,11 +16,10 @@ import numpy as np
 
 from calibration.lens import Lens
 from edge.calibrating.files import load_lens
-from edge.core.services import Notice
 from edge.files.shots import Shot
 from edge.files.video import read_video
 from edge.recording.contents import Recording
-from edge.recording.layout import CAMERAS, MALFORMED, checked_floats, checked_ns
+from edge.recording.layout import CAMERAS, MALFORMED, StoredNotice, checked_ns, finite
 from edge.recording.pupil_terms import EYE_OF_ID, annotation_details, eye_from_datum, px_from_norm
 from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
 
@@ -89,10 +88,12 @@ class PupilCoreRecording(Recording):
         for sequence, sample in enumerate(_in_time_order(stored)):
             yield replace(sample, sequence=sequence)
 
-    def notices(self) -> Iterator[Notice]:
+    def notices(self) -> Iterator[StoredNotice]:
         return self._data(
             "annotation",
-            lambda datum: Notice("annotation", _ns(datum["timestamp"]), annotation_details(datum)),
+            lambda datum: StoredNotice(
+                "annotation", _ns(datum["timestamp"]), annotation_details(datum)
+            ),
         )
 
     def _find_videos(self, camera: CameraName) -> list[Path]:
@@ -156,7 +157,7 @@ class PupilCoreRecording(Recording):
             return sample
         if not abs(x) + abs(y) < 1e6:  # Capture's 3D model can diverge
             return replace(sample, reason=NoGaze.NO_PUPIL)
-        (confidence,) = checked_floats(datum["confidence"])
+        confidence = finite(datum["confidence"])
         return replace(sample, gaze_x=x, gaze_y=y, confidence=confidence, reason=None)
 
 

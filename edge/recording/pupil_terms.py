@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from edge.recording.layout import checked_floats
+from edge.recording.layout import finite
 from firmware_bridge.sample import Eye, EyeSample, EyeState, GazeSample
 
 EYE_OF_ID: dict[int, Eye] = {0: "right", 1: "left"}
@@ -57,8 +57,8 @@ def eye_from_datum(datum: dict[str, Any]) -> EyeSample:
     confidence, ellipse = float(datum["confidence"]), datum["ellipse"]
     if not confidence >= USABLE_CONFIDENCE:
         return EyeSample(EyeState.CLOSED if confidence < CLOSED_CONFIDENCE else EyeState.OPEN)
-    x, y, first, second, angle = checked_floats(
-        *ellipse["center"], *ellipse["axes"], ellipse["angle"]
+    x, y, first, second, angle = map(
+        finite, (*ellipse["center"], *ellipse["axes"], ellipse["angle"])
     )
     major, minor, angle = (first, second, angle) if first > second else (second, first, angle + 90)
     return EyeSample(EyeState.OPEN, x, y, major, minor, angle % 180, confidence)
@@ -67,6 +67,6 @@ def eye_from_datum(datum: dict[str, Any]) -> EyeSample:
 def annotation_details(datum: dict[str, Any]) -> dict[str, Any]:
     """Keeps the sender's own keys, as plain JSON."""
     own = {key: datum[key] for key in datum if key not in ("topic", "timestamp", "duration")}
-    (duration_s,) = checked_floats(datum.get("duration") or 0)
+    duration_s = finite(datum.get("duration") or 0)
     plain = json.loads(json.dumps(own, default=str, skipkeys=True), parse_constant=lambda _: None)
     return {**plain, "label": str(datum["label"]), "duration_s": duration_s}

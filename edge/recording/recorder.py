@@ -13,7 +13,9 @@ from typing import Any
 from calibration.model import Calibration
 from edge import __version__
 from edge.core.frame import Frame
-from edge.core.services import Notice, Service
+from edge.core.notices import Annotation, EventFound, Notice, RecordingStarted, RecordingStopped
+from edge.core.services import Service
+from edge.core.status import RecordingStatus
 from edge.recording import layout
 from edge.recording.spool import Job, Spool
 from edge.recording.writer import RecordingWriter
@@ -21,8 +23,8 @@ from firmware_bridge.sample import CameraName, GazeSample
 
 MAX_NAME_BYTES = 200
 CLOCK_STEP_NS = 100_000_000
-# Events are found again from the samples, and calibrations are stored as they take effect.
-_NOT_STORED = ("event.", "recording.", layout.CALIBRATION_CHANGED)
+# Events are found again from the samples, and annotations come by `store`.
+_NOT_STORED = Annotation | EventFound | RecordingStarted | RecordingStopped
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ class _Turns:
                 self._untold[path] = []
                 for each in notices:
                     self._announce(each)
-                if not (notices and notices[-1].subject == "recording.stopped"):
+                if not (notices and isinstance(notices[-1], RecordingStopped)):
                     break
                 del self._untold[path]
 
@@ -85,8 +87,7 @@ class Recorder(Service):
             open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, self._about)
             spool = Spool(open_writer, partial(self._ended, path))
             self._spools = [*(earlier for earlier in self._spools if earlier.writing), spool]
-            details = {"path": str(path), "name": path.name}
-            self._turns.tell(path, Notice("recording.started", self._start_ns, details))
+            self._turns.tell(path, RecordingStarted(self._start_ns, str(path), path.name))
             spool.start()  # only now, so that a failure is announced after the start
         log.info("recording to %s", path)
         return path
@@ -96,7 +97,7 @@ class Recorder(Service):
             raise ValueError("nothing is being recorded; start a recording first")
         self._spools[-1].end()
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> RecordingStatus:
         active = self.active
         return {
             "active": active,
@@ -125,10 +126,10 @@ class Recorder(Service):
         self._put(lambda writer: writer.add_sample(sample))
 
     def on_notice(self, notice: Notice) -> None:
-        if notice.subject != "annotation" and not notice.subject.startswith(_NOT_STORED):
+        if not isinstance(notice, _NOT_STORED):
             self.store(notice)
 
-    def store(self, notice: Notice) -> None:
+    def store(self, notice: Notice | layout.StoredNotice) -> None:
         """From any thread. Annotations come this way, without waiting for the side loop."""
         self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
 
@@ -147,13 +148,14 @@ class Recorder(Service):
         offset_ns = _unix_offset_ns()
         if abs(offset_ns - self._unix_offset_ns) > CLOCK_STEP_NS:
             self._unix_offset_ns = offset_ns
-            self.on_notice(Notice(layout.CLOCK_SET, time_ns, {"unix_ns": time_ns + offset_ns}))
+            self.store(
+                layout.StoredNotice(layout.CLOCK_SET, time_ns, {"unix_ns": time_ns + offset_ns})
+            )
 
     def _ended(self, path: Path, error: str | None) -> None:
         if error:
             log.error("recording to %s stopped: %s", path, error)
-        details = {"path": str(path), "error": error}
-        self._turns.tell(path, Notice("recording.stopped", time.monotonic_ns(), details))
+        self._turns.tell(path, RecordingStopped(time.monotonic_ns(), str(path), error))
 
 
 def _unix_offset_ns() -> int:

@@ -11,7 +11,7 @@ import simplejpeg
 
 from calibration.model import Calibration
 from edge.calibrating.files import save_calibration
-from edge.core.services import Notice
+from edge.core.notices import Notice
 from edge.files.atomic import sync, write_atomically
 from edge.recording import layout
 from edge.recording.matroska import MatroskaWriter
@@ -43,13 +43,15 @@ class RecordingWriter:
     def add_sample(self, sample: GazeSample) -> None:
         self._samples.write(layout.line_from_sample(sample).encode())
 
-    def add_notice(self, notice: Notice) -> None:
+    def add_notice(self, notice: Notice | layout.StoredNotice) -> None:
         self._notices.write(layout.line_from_notice(notice).encode())
 
     def add_calibration(self, calibration: Calibration | None, time_ns: int) -> None:
         """Every change is a notice. The first is also a file, ready for `--calibration`."""
         stored = calibration.model_dump(mode="json") if calibration else None
-        self.add_notice(Notice(layout.CALIBRATION_CHANGED, time_ns, {"calibration": stored}))
+        self.add_notice(
+            layout.StoredNotice(layout.CALIBRATION_CHANGED, time_ns, {"calibration": stored})
+        )
         if calibration and not (path := self._folder / layout.CALIBRATION).exists():
             self.flush()  # saving waits for the disk
             save_calibration(path, calibration)

@@ -88,17 +88,23 @@ class VirtualHeadset:
         shown_s = time_s - self.options.delay_ms / 1e3
         return film_wall(_head_axes(posture(self.options, shown_s)), self._slip(shown_s))
 
-    def frames(
-        self, start_s: float, end_s: float, cameras: Sequence[CameraName] = (*EYES, "scene")
-    ) -> Iterator[tuple[CameraName, Frame]]:
-        """The cameras' frames in order of time, as fast as they can be drawn."""
+    def exposures(
+        self, start_s: float, end_s: float, cameras: Sequence[CameraName]
+    ) -> Iterator[tuple[int, int, CameraName]]:
+        """The time, number and camera of each frame, in order of time."""
 
         def schedule(camera: CameraName) -> Iterator[tuple[int, int, CameraName]]:
             rate_hz = self.rate_hz(camera)
             for sequence in range(math.ceil(start_s * rate_hz), math.ceil(end_s * rate_hz)):
                 yield self.capture_ns(camera, sequence), sequence, camera
 
-        for capture_ns, sequence, camera in heapq.merge(*map(schedule, cameras)):
+        return heapq.merge(*map(schedule, cameras))
+
+    def frames(
+        self, start_s: float, end_s: float, cameras: Sequence[CameraName] = (*EYES, "scene")
+    ) -> Iterator[tuple[CameraName, Frame]]:
+        """The cameras' frames in order of time, as fast as they can be drawn."""
+        for capture_ns, sequence, camera in self.exposures(start_s, end_s, cameras):
             pixels = self.pixels(camera, self.time_s(capture_ns))
             yield camera, Frame(pixels, capture_ns, capture_ns, sequence)
 

@@ -1,25 +1,29 @@
 """The live calibrator on a virtual headset, as fast as its images can be drawn."""
 
-import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from calibration.lens import Lens
-from calibration.mapper import GazeMapper
-from calibration.model import Calibration, Eye, MountedCamera
+from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
 from edge.calibrating.settings import CalibrationSettings
-from edge.core.frame import Frame
-from edge.core.services import Notice, Procedure
+from edge.calibrating.wearers import Wearers
+from edge.core.frame import Arrival, Frame
+from edge.core.notices import Notice, ProcedureStopped
+from edge.core.services import Services
+from edge.core.status import Procedure
+from edge.core.view import View
+from edge.pipeline.pairing import Sighting
+from edge.pipeline.pipeline import Pipeline
+from edge.pipeline.rig import Headset
+from edge.pipeline.slippage import Slippage
 from edge.simulator.eyeball import EYE_SIZE_PX
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import SCENE_INTRINSICS
-from edge.tracking.trackers import open_tracker
-from firmware_bridge.sample import EYES, CameraName, EyeSample, GazeSample
+from firmware_bridge.sample import EYES, CameraName, Eye, EyeSample, GazeSample
 
 
 class Rehearsal:
@@ -32,20 +36,19 @@ class Rehearsal:
         see: Callable[[Eye, float], EyeSample] | None = None,
     ) -> None:
         self.headset, self._see = headset, see
-        self.lens = Lens.model_validate(SCENE_INTRINSICS)
-        self.views: dict[CameraName, MountedCamera] = dict.fromkeys(
-            EYES, MountedCamera(size=(EYE_SIZE_PX,) * 2)
-        )
-        self.views["scene"] = MountedCamera(size=self.lens.resolution)
-        self.calibration: Calibration | None = None
         self.notices: list[Notice] = []
         self.time_s = 0.0
-        self._mapper: GazeMapper | None = None
+        lens, views = Lens.model_validate(SCENE_INTRINSICS), dict.fromkeys(EYES, View())
+        wearer = Wearers(settings.folder).current(settings)
+        self.keeper = Keeper("headset", {"right": "", "left": ""}, wearer=wearer)
+        self.keeper.resize("scene", lens.resolution)
+        for eye in EYES:
+            self.keeper.resize(eye, (EYE_SIZE_PX, EYE_SIZE_PX))
+        self.calibrator = LiveCalibrator(settings, self.keeper, self._hear, lens)
+        self.slippage = Slippage(self.keeper, views if settings.slippage else {}, self._hear)
+        self._pipeline = Pipeline(Headset(), views, self.keeper)
+        self._services = Services(self.calibrator, self.slippage)
         self._stopped = threading.Event()
-        self._trackers = {} if see else {eye: open_tracker() for eye in EYES}
-        self.calibrator = LiveCalibrator(
-            settings, views=lambda: self.views, apply=self._use, announce=self._hear, lens=self.lens
-        )
 
     def perform(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> Any:
         """Runs a procedure to its end, and returns the `result` of the calibrator's status."""
@@ -61,49 +64,34 @@ class Rehearsal:
     def play(self, seconds: float) -> list[GazeSample]:
         start_s, self.time_s = self.time_s, self.time_s + seconds
         samples = []
-        for camera, sequence in sorted(self._due(start_s), key=self._capture_ns):
-            capture_ns = self._capture_ns((camera, sequence))
-            if camera == "scene":
-                self._show("scene", capture_ns)
-                continue
-            left, right = self._look("left", capture_ns), self._look("right", capture_ns)
-            x, y, _ = (self._mapper and self._mapper.map(left, right)) or (None, None, 0)
-            samples.append(
-                GazeSample(sequence, capture_ns, gaze_x=x, gaze_y=y, left=left, right=right)
-            )
-            self.calibrator.on_sample(samples[-1])
+        for capture_ns, _, camera in self.headset.exposures(
+            start_s, self.time_s, ("scene", "right")
+        ):
+            if camera != "scene":
+                samples += self._look(capture_ns)
+            elif self._services.wants_frames(camera):
+                self._services.on_frame(camera, self._frame(camera, capture_ns))
         return samples
 
-    def _due(self, start_s: float) -> Iterator[tuple[CameraName, int]]:
-        cameras: tuple[CameraName, ...] = ("scene", "right")
-        for camera in cameras:
-            first, end = (
-                math.ceil(s * self.headset.rate_hz(camera)) for s in (start_s, self.time_s)
-            )
-            yield from ((camera, sequence) for sequence in range(first, end))
+    def _look(self, capture_ns: int) -> list[GazeSample]:
+        period_ns, see = round(1e9 / self.headset.options.eye_hz), self._see
+        drawn = [eye for eye in EYES if not see or self._services.wants_frames(eye)]
+        arrivals = [Arrival(eye, self._frame(eye, capture_ns), period_ns) for eye in drawn]
+        if see:
+            time_s, times_ns = self.headset.time_s(capture_ns), (capture_ns, capture_ns, period_ns)
+            sightings = [Sighting(eye, see(eye, time_s), *times_ns) for eye in EYES]
+        else:
+            sightings = self._pipeline.track(arrivals)
+        samples = [moment.sample for moment in self._pipeline.sample(sightings, capture_ns)]
+        self._services.share(arrivals, samples)
+        return samples
 
-    def _capture_ns(self, due: tuple[CameraName, int]) -> int:
-        return self.headset.capture_ns(*due)
-
-    def _show(self, camera: CameraName, capture_ns: int, pixels: np.ndarray | None = None) -> None:
-        if self.calibrator.wants_frames(camera):
-            if pixels is None:
-                pixels = self.headset.pixels(camera, self.headset.time_s(capture_ns))
-            self.calibrator.on_frame(camera, Frame(pixels, capture_ns, capture_ns, 0))
-
-    def _look(self, eye: Eye, capture_ns: int) -> EyeSample:
-        time_s = self.headset.time_s(capture_ns)
-        if self._see:
-            self._show(eye, capture_ns)
-            return self._see(eye, time_s)
-        self._show(eye, capture_ns, pixels := self.headset.pixels(eye, time_s))
-        return self._trackers[eye].track(pixels)
-
-    def _use(self, calibration: Calibration | None) -> None:
-        self.calibration = calibration
-        self._mapper = GazeMapper(calibration) if calibration else None
+    def _frame(self, camera: CameraName, capture_ns: int) -> Frame:
+        pixels = self.headset.pixels(camera, self.headset.time_s(capture_ns))
+        return Frame(pixels, capture_ns, capture_ns, 0)
 
     def _hear(self, notice: Notice) -> None:
         self.notices.append(notice)
-        if notice.subject.endswith(".stopped"):
+        self._services.on_notice(notice)
+        if isinstance(notice, ProcedureStopped):
             self._stopped.set()

@@ -6,12 +6,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
 
 from edge.cameras.frame import Camera, CorruptFrame, JpegFrame, Start
 from edge.cameras.settings import CameraSettings
 from edge.core.errors import describe, without_password
 from edge.core.frame import Frame
+from edge.core.status import CameraStatus
 from edge.sources.cameras import open_camera
 from firmware_bridge.sample import CameraName
 
@@ -26,6 +26,8 @@ LULL_WAIT_NS = 6_000_000
 READ_TIMEOUT_S = 0.1
 RETRY_S = (0.1, 0.2, 0.5, 1.0)
 RATE_FRAMES = 64
+# A file's frames come in a burst after any hiccup of the machine, and are worth catching up with.
+FILE_FRAMES = 20
 
 
 class Feed:
@@ -38,7 +40,7 @@ class Feed:
         wake: Callable[["Feed"], None],
         start: Start | None = None,
         colour: bool = False,
-        depth: int = 1,
+        depth: int | None = None,
     ) -> None:
         self.name, self.settings = name, settings
         self.newest: Frame | None = None
@@ -54,7 +56,7 @@ class Feed:
         self._wake = wake
         self._file = settings.is_file
         self._live = settings.is_live
-        self._waiting: deque[Frame] = deque(maxlen=depth)
+        self._waiting: deque[Frame] = deque(maxlen=depth or (FILE_FRAMES if self._file else 1))
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
         self._retries = self._expected_ns = 0
         self.lull = threading.Event()  # to be set when a sample has just been sent
@@ -95,7 +97,7 @@ class Feed:
     def lost(self) -> bool:
         return time.monotonic_ns() > self.due_ns
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> CameraStatus:
         lost = self.lost
         return {
             "source": without_password(self.settings.source),

@@ -7,22 +7,13 @@ from typing import TYPE_CHECKING, Literal
 
 from edge.core.view import View
 from edge.files.images import SUFFIXES, list_images, read_image
-from edge.files.shots import Footage, Shot, read_ahead
+from edge.files.shots import Footage, Shot
 from edge.files.video import read_video
 from firmware_bridge.sample import EYES, CameraName, Eye
 
 if TYPE_CHECKING:
+    from edge.cameras.settings import CameraSettings
     from edge.recording.contents import Recording
-
-__all__ = [
-    "Footage",
-    "Shot",
-    "eyes_of",
-    "open_footage",
-    "read_ahead",
-    "recorded_view",
-    "recording_at",
-]
 
 
 def open_footage(path: Path, colour: bool = False, name: CameraName | None = None) -> Footage:
@@ -47,9 +38,13 @@ def open_footage(path: Path, colour: bool = False, name: CameraName | None = Non
 def recording_at(path: Path) -> "Recording | None":
     if not path.is_dir():
         return None
-    from edge.recording.reader import is_recording, open_recording  # these import this package
+    from edge.recording.reader import is_recording, open_recording  # slow to import
 
     return open_recording(path) if is_recording(path) else None
+
+
+def recording_of(camera: "CameraSettings") -> "Recording | None":
+    return recording_at(Path(camera.target)) if camera.is_file else None
 
 
 def eyes_of(sources: Sequence[Path]) -> tuple[Eye, ...]:

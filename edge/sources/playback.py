@@ -5,8 +5,8 @@ import time
 from edge.cameras.frame import CorruptFrame, Start
 from edge.core.frame import Frame
 from edge.files.shots import Footage, Shot
+from edge.sources.stored import STILLS_FPS
 
-STILLS_FPS = 30.0
 MAX_LAG_NS = 100_000_000
 START_POLL_S = 0.002
 MOST_REST_NS = 2_000_000

@@ -1,35 +1,37 @@
-"""Tracks stored frames as fast as they come, as the rows that `gazed track` writes."""
+"""Drives the pipeline over stored frames, and gives the rows that `gazed track` writes."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+import math
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from tqdm import tqdm
 
-from edge.files.shots import batches
+from edge.core.services import Services
+from edge.files.shots import Shot, batches
 from edge.files.tables import as_text
-from edge.sources.footage import Shot, open_footage, read_ahead, recorded_view, recording_at
-from edge.tracking.face import sample as face
-from edge.tracking.tracker import Tracker
-from edge.tracking.trackers import open_face_tracker, open_tracker
-from firmware_bridge.sample import Eye, EyeSample
+from edge.pipeline.pipeline import Pipeline
+from edge.pipeline.rig import Rig
+from edge.sources.footage import open_footage, recorded_view, recording_at
+from edge.sources.stored import Stored, arrivals_of, turns
+from firmware_bridge.sample import EYES, Eye, GazeSample
 
 if TYPE_CHECKING:  # calibrations load only when there is one: they are a third of the start-up
-    from calibration.mapper import GazeMapper
     from calibration.model import Calibration
+    from edge.calibrating.keeper import Keeper
 
 FRAME_COLUMNS = ("frame", "file", "time_s")
-EYE_COLUMNS = ("state", "x", "y", "major", "minor", "angle_deg", "confidence")
-GAZE_COLUMNS = ("gaze_x", "gaze_y")
-Rows = Generator[Sequence[object], None, None]  # the header comes first
-Found = TypeVar("Found")
+END_NS = 2**63
+Tracked = tuple[Shot, Any, GazeSample | None]  # with what the tracker found in it
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
+    rig: Rig
     models: Path | None = None
     stills: bool = False
     calibration: Path | None = None
@@ -37,105 +39,109 @@ class Job:
     half: Literal["left", "right"] | None = None
 
 
-class _Source:
-    """A job's frames, with the view and the calibration that belong to them."""
+def rows(job: Job) -> Generator[Sequence[object], None, None]:
+    """The header, and then a row for each frame of the job's camera."""
+    with closing(_Run(job)) as run:
+        columns = job.rig.columns(with_gaze=run.keeper is not None)
+        yield *FRAME_COLUMNS, *columns
+        # Tracking and writing take turns by the batch, so that each finds the cache warm.
+        for batch in batches(run.tracked(), lambda tracked: tracked[0].size_bytes):
+            for shot, found, sample in batch:
+                values = job.rig.values(found) if found else {}
+                if sample:
+                    values |= {"gaze_x": sample.gaze_x, "gaze_y": sample.gaze_y}
+                time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
+                yield shot.index, as_text(shot.file), time_s, *_cells(map(values.get, columns))
+
+
+class _Run:
+    """A job's cameras, with the views and the calibrations that belong to them."""
 
     def __init__(self, job: Job) -> None:
-        self._path, self.given = job.source, None
+        self._job, self._stack = job, ExitStack()
+        self._recording = recording = recording_at(job.source)
+        self._schedule: deque[tuple[float, Calibration | None]] = deque()
+        known: Iterable[str] = recording.cameras if recording else ()
         if job.calibration:
             from edge.calibrating.files import load_calibration
 
-            self.given = load_calibration(job.calibration)
-        self.recording = recording = recording_at(job.source)
-        known = recording.cameras if recording else self.given.eyes if self.given else ()
-        only_left = "left" in known and "right" not in known
-        self.camera: Eye = job.camera or ("left" if only_left else "right")
-        self.view = recorded_view(recording, self.camera, job.half)
-        self._mapping: tuple[Calibration, tuple[int, int], GazeMapper] | None = None
+            given = load_calibration(job.calibration)
+            self._schedule.append((-math.inf, given))
+            known = known if recording else given.eyes
+        elif recording:
+            self._schedule.extend(recording.calibration_schedule())
+        if recording:
+            recording.check_rig(job.rig.name)
 
-    def calibration_at(self, time_s: float) -> "Calibration | None":
-        if self.given or not (self.recording and self.recording.was_calibrated_at(time_s)):
-            return self.given
-        return self.recording.calibration_at(time_s)
+        eyes = [eye for eye in EYES if eye in known] or ["right"]
+        self._camera: Eye = job.camera or eyes[0]
+        fused = recording and self._schedule and not (job.camera or job.half)
+        cameras: list[Eye] = eyes if fused else [self._camera]
+        self._views = {eye: recorded_view(recording, eye, job.half) for eye in cameras}
+        self.keeper: Keeper | None = None
+        self._slow = Services()
+        if self._schedule:
+            self._keep_calibrations()
 
-    def rows(
-        self,
-        tracker: Tracker[Found],
-        columns: Sequence[str],
-        cells: Callable[[Found, tuple[int, ...], Shot], list[str]],
-    ) -> Rows:
-        def track(shot: Shot) -> tuple[Shot, Found | None]:
-            if shot.pixels is None:
-                tracker.reset()
-                return shot, None
-            return shot, tracker.track(self.view.apply(shot.pixels))
-
-        yield *FRAME_COLUMNS, *columns
-        with open_footage(self._path, name=self.camera) as footage:
-            shots = tqdm(read_ahead(footage), "Tracking", footage.count, unit="frame", disable=None)
-            # Tracking and writing take turns by the batch, so that each finds the cache warm.
-            for batch in batches(map(track, shots), lambda tracked: tracked[0].size_bytes):
-                for shot, found in batch:
-                    row = [""] * len(columns)
-                    if found is not None and shot.pixels is not None:
-                        row = cells(found, shot.pixels.shape, shot)
-                    time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
-                    yield shot.index, as_text(shot.file), time_s, *row
-
-    def gaze(
-        self, shot: Shot, size: tuple[int, int], eyes: dict[Eye, EyeSample]
-    ) -> Sequence[float | None]:
-        """With the calibration rescaled to the `size` of the images that the pupils are in."""
-        if (calibration := self.calibration_at(shot.time_s or 0)) is None:
-            return None, None
-        if not self._mapping or self._mapping[0] is not calibration or self._mapping[1] != size:
-            from calibration import mapper, model
-
-            face.check_calibrated_with(calibration, webcam=size == face.EYE_SIZE)
-            sizes: dict[str, tuple[int, int] | None] = dict.fromkeys(eyes, size)
-            if self.given and self.recording and "scene" in self.recording.cameras:
-                sizes["scene"] = self.recording.scene_size
-            views = {name: model.MountedCamera(size=each) for name, each in sizes.items() if each}
-            resized = calibration.adapted_to(views)
-            self._mapping = calibration, size, mapper.GazeMapper(resized)
-        gaze = self._mapping[2].map(eyes.get("left"), eyes.get("right"))
-        return gaze[:2] if gaze else (None, None)
-
-
-def eye_rows(job: Job) -> Rows:
-    source = _Source(job)
-    if source.given and source.camera not in source.given.eyes:
-        raise ValueError(
-            f"{job.calibration} has no {source.camera} eye; calibrate it, or use --camera"
+    def tracked(self) -> Iterator[Tracked]:
+        """A frame may wait for the other eye's, so it comes out once its sample is made."""
+        job, enter = self._job, self._stack.enter_context
+        pipeline = Pipeline(job.rig, self._views, self.keeper, models=job.models, stills=job.stills)
+        enter(closing(pipeline))
+        footages = {eye: enter(open_footage(job.source, name=eye)) for eye in self._views}
+        bar = enter(
+            tqdm(None, "Tracking", footages[self._camera].count, unit="frame", disable=None)
         )
-    if source.recording:
-        source.recording.check_not_a_webcam()
+        waiting: deque[tuple[Stored, Any]] = deque()
+        samples: dict[int, GazeSample] = {}
 
-    def cells(in_view: EyeSample, shape: tuple[int, ...], shot: Shot) -> list[str]:
-        eye = source.view.restore(in_view, shape)
-        gaze = source.gaze(shot, (shape[1], shape[0]), {source.camera: eye})
-        ellipse = eye.x, eye.y, eye.major, eye.minor, eye.angle_deg, eye.confidence
-        return [eye.state.value, *_numbers((*ellipse, *gaze))]
+        def advance(turn: list[Stored], now_ns: int) -> Iterator[Tracked]:
+            arrivals = arrivals_of(turn)
+            moments = pipeline.sample(pipeline.track(arrivals), now_ns)
+            self._slow.share(arrivals, [moment.sample for moment in moments])
+            for stored in turn:
+                if stored.camera == self._camera:
+                    whole = stored.shot.pixels is not None
+                    waiting.append((stored, pipeline.found[self._camera] if whole else None))
+            for sample, sightings, _ in moments:
+                samples.update(
+                    (it.capture_ns, sample) for it in sightings if it.eye == self._camera
+                )
+            held = pipeline.pairer.waiting
+            while waiting and not (held and waiting[0][0].time_ns >= held.capture_ns):
+                stored, found = waiting.popleft()
+                bar.update()
+                yield stored.shot, found, samples.pop(stored.time_ns, None)
 
-    with closing(open_tracker(job.models, stills=job.stills)) as tracker:
-        yield from source.rows(tracker, EYE_COLUMNS + GAZE_COLUMNS, cells)
+        for turn in turns(footages):
+            while (
+                self.keeper and self._schedule and self._schedule[0][0] * 1e9 <= turn[0].time_ns + 1
+            ):
+                self.keeper.choose(self.keeper.wearer, self._schedule.popleft()[1])
+            yield from advance(turn, turn[0].time_ns)
+            if self.keeper and self.keeper.problem:
+                raise ValueError(
+                    f"{job.calibration or job.source} does not apply: {self.keeper.problem}"
+                )
+        yield from advance([], END_NS)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _keep_calibrations(self) -> None:
+        from edge.calibrating.keeper import Keeper
+        from edge.pipeline.slippage import Slippage
+
+        job, recording = self._job, self._recording
+        eyes = [eye for camera in self._views for eye in job.rig.eyes_seen_by(camera)]
+        self.keeper = Keeper(job.rig.name, dict.fromkeys(eyes, ""))
+        if job.calibration and recording and "scene" in recording.cameras:
+            self.keeper.resize("scene", recording.scene_size)
+        if job.rig.worn and not job.stills:
+            self._slow = Services(Slippage(self.keeper, self._views))
 
 
-def face_rows(job: Job, detector: Path | None) -> Rows:
-    """The gaze columns are there only with a calibration."""
-    source = _Source(job)
-    with_gaze = bool(source.given or (source.recording and source.recording.calibration_at(0)))
-
-    def cells(found: face.FaceSample, shape: tuple[int, ...], shot: Shot) -> list[str]:
-        found = face.as_delivered(found, source.view, shape)
-        values = found.cells()
-        if with_gaze:
-            values += source.gaze(shot, face.EYE_SIZE, {"left": found.left, "right": found.right})
-        return _numbers(values)
-
-    with closing(open_face_tracker(job.models, None, detector, stills=job.stills)) as tracker:
-        yield from source.rows(tracker, face.COLUMNS + GAZE_COLUMNS * with_gaze, cells)
-
-
-def _numbers(values: Sequence[float | None]) -> list[str]:
-    return ["" if value is None else f"{value:.3f}" for value in values]
+def _cells(values: Iterable[Any]) -> list[str]:
+    return [
+        "" if it is None else f"{it:.3f}" if isinstance(it, float) else str(it) for it in values
+    ]

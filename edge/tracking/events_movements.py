@@ -6,11 +6,11 @@ as in Nyström and Holmqvist (2010), doi:10.3758/BRM.42.1.188.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import dist
 from operator import mul, sub
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from edge.core.notices import Event
 from edge.tracking.running_median import RunningMedian
 
 MS = 1_000_000
@@ -35,21 +35,6 @@ class Point(NamedTuple):
     x: float
     y: float
     confidence: float
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """Where a fixation rests or a saccade lands is in scene pixels."""
-
-    kind: Literal["blink", "closure", "fixation", "saccade", "blink_onset", "closure_onset"]
-    onset_ns: int
-    duration_ns: int
-    x: float | None = None
-    y: float | None = None
-    dispersion_deg: float | None = None
-    amplitude_deg: float | None = None
-    peak_deg_s: float | None = None
-    confidence: float | None = None
 
 
 class _Step(NamedTuple):

@@ -80,6 +80,8 @@ def track_together(
     trackers: Sequence[Tracker[Result]], frames: Sequence[np.ndarray]
 ) -> list[Result]:
     """As `track` on each, but trackers that need the same runner share its launch."""
+    if len(trackers) == 1:
+        return [trackers[0].track(frames[0])]
     steps = [each.steps(checked(pixels)) for each, pixels in zip(trackers, frames, strict=True)]
     results: dict[int, Result] = {}
     replies: dict = dict.fromkeys(range(len(steps)))

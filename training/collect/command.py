@@ -14,7 +14,7 @@ from edge.console.settings import ConsoleSettings
 from edge.daemon.mounting import as_recorded
 from edge.daemon.settings import Settings, load_settings
 from edge.labels.eyes import labels_file
-from edge.sources.eye_feeds import Eyes
+from edge.sources.replay import open_eyes
 from edge.tracking.trackers import open_tracker
 from training.collect.dataset import Dataset
 from training.collect.protocol import Capture
@@ -66,7 +66,7 @@ def collect(
         if cameras:
             tracker = stack.enter_context(closing(open_tracker(settings.models, stills=True)))
             capture = Capture(dataset, subject.strip(), cameras, tracker.track)
-            eyes = stack.enter_context(closing(Eyes(settings, {}, None, wait_for_cameras=False)))
+            eyes = stack.enter_context(closing(open_eyes(cameras)))
             while not eyes.newest_frames(0.1) and not eyes.finished:
                 pass  # a camera that cannot open raises here, before an address is offered
         page, routes = Path(__file__).parent / "page", collection_routes(dataset, capture)
@@ -75,10 +75,9 @@ def collect(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             click.echo(f"Open {server.url}\nChanges are saved at once. Ctrl-C ends this.")
-            views = {eye: camera.view for eye, camera in cameras.items()}
             while eyes and capture and not eyes.finished:
-                for eye, frame in eyes.newest_frames(0.1):
-                    capture.add(eye, frame.capture_ns, views[eye].apply(frame.pixels))
+                for eye, frame, _ in eyes.newest_frames(0.1):
+                    capture.add(eye, frame.capture_ns, cameras[eye].view.apply(frame.pixels))
             threading.Event().wait()
 
     if images := sum(sequence["frames"] for sequence in dataset.overview()["sequences"]):

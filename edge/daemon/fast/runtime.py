@@ -7,27 +7,23 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
-from functools import cache, partial
-from socket import socket
 
-from calibration.model import Calibration
+from edge.calibrating.keeper import Keeper
+from edge.calibrating.wearers import Wearers
 from edge.cameras.claims import claim
 from edge.daemon import control_socket
-from edge.daemon.briefing import Briefing
 from edge.daemon.fast.loop import FrameLoop
 from edge.daemon.fast.senders import Senders
 from edge.daemon.fast.supervisor import SideProcess
 from edge.daemon.fast.systemd import Systemd
-from edge.daemon.gaze import Gaze
-from edge.daemon.mounting import as_recorded, first_calibration
+from edge.daemon.messages import Briefing, Recording, Report
+from edge.daemon.mounting import as_recorded, devices_of, first_calibration
 from edge.daemon.process import ask_for_short_turns, settle_memory, tune_process
 from edge.daemon.settings import Settings
-from edge.daemon.webcam import Webcam
 from edge.inference.backends import Backend, choose_backend
 from edge.models.manifest import read_manifest
-from edge.sources.eye_feeds import Eyes
-from edge.tracking.tracker import Tracker
-from edge.tracking.trackers import open_face_tracker, open_tracker
+from edge.pipeline.pipeline import Pipeline
+from edge.sources.replay import open_eyes
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +51,27 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
     with ExitStack() as stack:
         for device in _devices(settings):
             stack.enter_context(claim(device))
-        calibration = first_calibration(settings)
+        wearer = Wearers(settings.calibration.folder).current(settings.calibration)
+        keeper = Keeper(
+            settings.rig.name, devices_of(settings), first_calibration(settings), wearer
+        )
         senders = stack.enter_context(closing(Senders(settings)))
         systemd = stack.enter_context(closing(Systemd()))
         backend = choose_backend(settings.backend, settings.models_in_use)
 
         stop = Stop()
         listener = stack.enter_context(control_socket.listening())
-        side = stack.enter_context(closing(_spawn_side(settings, backend, calibration, listener)))
-        source, open_one = _tracking(settings, backend)
-        trackers = {eye: stack.enter_context(closing(open_one())) for eye in cameras.eyes}
+        side = SideProcess(_briefing(settings, backend), keeper, listener)
+        stack.callback(side.close)
+        pipeline = Pipeline(
+            settings.rig,
+            settings.views,
+            keeper,
+            models=backend.models,
+            open_runner=backend.open_runner,
+            smoothing=settings.smoothing,
+        )
+        stack.callback(pipeline.close)
         settle_memory()
 
         # What a file has played cannot be caught up with, and a recording must begin whole.
@@ -74,15 +81,17 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         elif settings.recording.at_start:
             _wait_until(side.ready.is_set, side, stop)
         ask_for_short_turns()
-        eyes = source(settings, trackers, side.start_ns if files[1:] else None, systemd.present)
+        eyes = open_eyes(cameras.eyes, side.start_ns if files[1:] else None, systemd.present)
         stack.callback(eyes.close)
-        loop = FrameLoop(eyes, Gaze(settings, calibration), senders, side, settings.smoothing)
+        loop = FrameLoop(eyes, pipeline, keeper, senders, side, backend)
         _wait_until(lambda: eyes.files_are_open, side, stop)
         start_ns = time.monotonic_ns() + FILE_LEAD_NS
         side.start(start_ns)
         if seconds is not None:
             stop.at_s = start_ns / 1e9 + seconds
-        log.info("Tracking on %s%s.", backend.description, "" if calibration else ", uncalibrated")
+        log.info(
+            "Tracking on %s%s.", backend.description, "" if keeper.chosen else ", uncalibrated"
+        )
         systemd.ready()
         loop.run(systemd, stop)
 
@@ -104,14 +113,6 @@ def _wait_until(condition: Callable[[], bool], side: SideProcess, stop: Stop) ->
         time.sleep(0.005)
 
 
-def _tracking(settings: Settings, backend: Backend) -> tuple[type[Eyes], Callable[[], Tracker]]:
-    open_runner = cache(backend.open_runner)  # both eyes share each network, and so its launch
-    if settings.face:
-        detector = settings.face_detector
-        return Webcam, partial(open_face_tracker, backend.models, open_runner, detector)
-    return Eyes, partial(open_tracker, backend.models, open_runner)
-
-
 def _devices(settings: Settings) -> set[str]:
     """Each under one name, whichever link the settings use."""
     cameras = settings.cameras.named.values()
@@ -120,17 +121,12 @@ def _devices(settings: Settings) -> set[str]:
     return devices | ({os.path.realpath(settings.serial.device)} if settings.serial else set())
 
 
-def _spawn_side(
-    settings: Settings, backend: Backend, calibration: Calibration | None, listener: socket
-) -> SideProcess:
-    briefing = Briefing(
+def _briefing(settings: Settings, backend: Backend) -> Briefing:
+    return Briefing(
         settings=settings,
         pid=os.getpid(),
         started_ns=time.monotonic_ns(),
-        backend=backend.description,
         models={"folder": str(backend.models), **asdict(read_manifest(backend.models))},
-        calibration=calibration,
-        wearer=settings.calibration.wearer,
-        recording=settings.recording.at_start,
+        recording=Recording(settings.recording.at_start),
+        report=Report(backend.description),
     )
-    return SideProcess(briefing, listener)

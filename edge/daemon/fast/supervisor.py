@@ -8,22 +8,31 @@ import subprocess
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from socket import socket
-from typing import IO, Any, cast
+from typing import IO, cast
 
-from calibration.model import Calibration
-from edge.core.frame import Frame
+from edge.calibrating.keeper import Keeper
+from edge.core.frame import Arrival
 from edge.core.processes import python_command
-from edge.daemon.briefing import Briefing
 from edge.daemon.fast.cores import Cores
 from edge.daemon.link import Link
+from edge.daemon.messages import (
+    Briefing,
+    Chosen,
+    Failed,
+    Ready,
+    Recording,
+    RecordingBroke,
+    Remembered,
+    Report,
+    SceneTried,
+)
 from edge.daemon.process import is_working
-from edge.outputs.settings import PupilApiState
 from edge.sources.feed import FIRST_FRAME_NS, NEVER_NS
-from firmware_bridge import wire
 from firmware_bridge.commands import Command, Reply
-from firmware_bridge.sample import CameraName, Eye, GazeSample
+from firmware_bridge.sample import CameraName, GazeSample
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +50,16 @@ RECORDING_END_S = 7.0  # a disk may pause for five seconds, and systemd waits fo
 class SideProcess:
     """The frame loop may call every method but `ended` and `close` without ever waiting."""
 
-    def __init__(self, briefing: Briefing, listener: socket) -> None:
+    def __init__(self, briefing: Briefing, keeper: Keeper, listener: socket) -> None:
         self.ready = threading.Event()
         self.recording_fault: str | None = None
         self._failure: Exception | None = None
         self._has_scene = briefing.settings.cameras.scene is not None
-        # None until the scene camera has been tried: gaze must be in its pixels.
-        self.scene_sizes: dict[CameraName, tuple[int, int]] | None = None if self._has_scene else {}
-        self._briefing, self._listener = briefing, listener
+        self._briefing, self._keeper, self._listener = briefing, keeper, listener
         self._link, self._far_end = Link.create()
         self._board = self._link.board
         self._board.scene_frame, self._board.scene_due_ns = -1, NEVER_NS
         self.replies: deque[Reply] = deque(maxlen=64)
-        self.calibrations: deque[Calibration | None] = deque(maxlen=1)
         self._end_by_s = float("inf")
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
@@ -79,23 +85,23 @@ class SideProcess:
         number = self._board.scene_frame
         return (number if number >= 0 else None), ()
 
-    def share(self, frames: list[tuple[Eye, Frame]], samples: list[GazeSample]) -> None:
-        for eye, frame in frames:
-            if self._board.wants_left if eye == "left" else self._board.wants_right:
-                self._link.send_frame(eye, frame)
+    def share(self, arrivals: Iterable[Arrival], samples: Iterable[GazeSample]) -> None:
+        for camera, frame, _ in arrivals:
+            if self._board.wants_left if camera == "left" else self._board.wants_right:
+                self._link.send_frame(camera, frame)
         for sample in samples:
-            self._link.send_sample(sample)
+            self._link.send(sample)
 
     def forward(self, command: Command) -> None:
-        self._link.send("command", wire.encode(command))
+        self._link.send(command)
 
     @property
     def dropped(self) -> int:
         return self._link.dropped
 
-    def report(self, **report: Any) -> None:
+    def report(self, report: Report) -> None:
         self._briefing.report = report
-        self._link.send("report", report)
+        self._link.send(report)
 
     def check(self) -> None:
         if self._failure:
@@ -103,7 +109,7 @@ class SideProcess:
 
     def hang_up(self, promptly: bool) -> None:
         """The side process finishes what it was sent, or is killed once its time is up."""
-        prompt_s = RECORDING_END_S if self._briefing.recording else PROMPT_END_S
+        prompt_s = RECORDING_END_S if self._briefing.recording.active else PROMPT_END_S
         patience_s = prompt_s if promptly else PATIENT_END_S
         self._end_by_s = min(self._end_by_s, time.monotonic() + patience_s)
         self._closing.set()
@@ -122,6 +128,12 @@ class SideProcess:
     def _supervise(self) -> None:
         # The child inherits this mask, so that Ctrl-C cannot catch it while it imports.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        try:
+            self._keep_running()
+        except Exception as error:  # the side process ends with this thread, and none would follow
+            self._failure = RuntimeError(f"the side process's supervisor failed: {error!r}")
+
+    def _keep_running(self) -> None:
         failures = 0
         while True:
             started_s = time.monotonic()
@@ -142,6 +154,7 @@ class SideProcess:
         descriptors = (self._far_end.fileno(), self._link.memory_fd, self._listener.fileno())
         command = python_command("edge.daemon.side.loop", "main", *descriptors)
         self._board.heartbeat = 0
+        self._briefing.chosen = Chosen(self._keeper.wearer, self._keeper.chosen)
         try:
             process = subprocess.Popen(
                 command,
@@ -175,7 +188,7 @@ class SideProcess:
                     idle_ticks = min(idle_ticks, 0) if is_working(process.pid) else idle_ticks + 1
                 if idle_ticks > STALL_TICKS or silent_ticks > WORKING_TICKS:
                     return "stalled"
-        if process.returncode is None and self._briefing.recording:
+        if process.returncode is None and self._briefing.recording.active:
             self.recording_fault = "could not be finished in time, and may lack its end"
             log.warning("The recording %s.", self.recording_fault)
         return None
@@ -183,24 +196,21 @@ class SideProcess:
     def _read_messages(self) -> None:
         while message := self._link.receive():
             match message:
-                case ("ready",):
+                case Ready():
                     self.ready.set()
-                case ("failed", text, None):
-                    self._failure = OSError(text)
-                case ("failed", text, module):
-                    self._failure = ModuleNotFoundError(text, name=module)
-                case ("scene", size):
-                    self.scene_sizes = {"scene": size} if size else self.scene_sizes or {}
-                case ("calibration", text):
-                    calibration = text and Calibration.model_validate_json(text)
-                    self._briefing.calibration = calibration
-                    self.calibrations.append(calibration)
-                case ("resume", wearer, recording, name):
-                    self._briefing.recording_name = name
-                    self._briefing.wearer, self._briefing.recording = wearer, recording
-                case ("pupil_api", ports, clock_offset_s):
-                    self._briefing.pupil_api = PupilApiState(tuple(ports), clock_offset_s)
-                case ("unrecorded", text):
+                case Failed(text, module):
+                    self._failure = (
+                        ModuleNotFoundError(text, name=module) if module else OSError(text)
+                    )
+                case SceneTried(size):
+                    self._keeper.resize("scene", size)
+                case Chosen(wearer, calibration):
+                    self._keeper.choose(wearer, calibration)
+                case Recording():
+                    self._briefing.recording = message
+                case RecordingBroke(text):
                     self.recording_fault = text
-                case ("reply", packet):
-                    self.replies.append(cast(Reply, wire.decode(packet)))
+                case Remembered(output, state):
+                    self._briefing.remembered[output] = state
+                case Reply():
+                    self.replies.append(message)

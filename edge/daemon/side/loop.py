@@ -9,31 +9,34 @@ import socket
 import sys
 import time
 from contextlib import ExitStack, closing
-from typing import Any, TypeVar, cast
 
+from edge.calibrating.keeper import Keeper
 from edge.core.errors import describe
-from edge.core.frame import Frame
 from edge.core.processes import end_with_parent
-from edge.core.services import Service
 from edge.daemon import control_socket
-from edge.daemon.briefing import Briefing
-from edge.daemon.link import Link, read_sample
+from edge.daemon.link import Link
+from edge.daemon.messages import (
+    Briefing,
+    Chosen,
+    Failed,
+    FramePlaced,
+    Message,
+    Ready,
+    Recording,
+    Report,
+)
+from edge.daemon.mounting import devices_of
 from edge.daemon.process import lower_priority, settle_memory, tune_process
 from edge.daemon.side.control import DaemonControl
 from edge.daemon.side.scene import Scene
-from edge.daemon.side.serial_commands import SerialCommands
-from edge.pipeline.events import EventService
-from firmware_bridge import wire
 from firmware_bridge.commands import Command
-from firmware_bridge.sample import CameraName
+from firmware_bridge.sample import GazeSample
 
 log = logging.getLogger(__name__)
 
 IDLE_S = 0.1
 LAST_SAMPLES_S = 0.3
 MESSAGES_A_TURN = 1000  # more than can come while slow scene frames are handled
-
-Kind = TypeVar("Kind", bound=Service)
 
 
 class SideLoop:
@@ -45,15 +48,20 @@ class SideLoop:
         self._bell = os.eventfd(0, os.EFD_NONBLOCK)
         self._scene: Scene | None = None
         self._unserved: socket.socket | None = listener
-        self.control = DaemonControl(briefing, link, self.wake)
-        self._commands = SerialCommands(
-            self.control, lambda reply: link.send("reply", wire.encode(reply))
+        self._recording, self._problem = briefing.recording, ""
+        self._keeper = Keeper(
+            self._settings.rig.name,
+            devices_of(self._settings),
+            briefing.chosen.calibration,
+            briefing.chosen.wearer,
+            on_choice=lambda *choice: link.send(Chosen(*choice)),
         )
-        self._services: list[Service] = []
-        for service in (*self.control.services, self._commands):
-            self._add(service)
-        self._add(EventService(self.control.announce, self.control.calibration))
-        self._add_outputs(briefing)
+        self._take(briefing.report)
+        self.control = DaemonControl(briefing, self._keeper, link, self.wake)
+        self._services = stack.enter_context(closing(self.control.services))
+        # At first, an output that cannot open is the user's to mend. Later it is tried again.
+        for output in () if briefing.restarts else self.control.outputs:
+            output.open()
 
     def wake(self) -> None:
         os.eventfd_write(self._bell, 1)
@@ -69,8 +77,7 @@ class SideLoop:
             self._scene = self._stack.enter_context(closing(Scene(camera, link, self.wake)))
         while time.monotonic() < self._stop_at_s:
             link.board.heartbeat += 1
-            self.deliver_notices()
-            self.state_wishes()
+            self.settle()
             if self._bell in select.select([link.channel.fileno(), self._bell], [], [], IDLE_S)[0]:
                 os.eventfd_read(self._bell)
             self._read_scene()
@@ -83,104 +90,70 @@ class SideLoop:
                     break
                 self._on_message(message)
 
-    def state_wishes(self) -> None:
-        board, services = self._link.board, self._services
-        board.wants_left = any(service.wants_frames("left") for service in services)
-        board.wants_right = any(service.wants_frames("right") for service in services)
-        board.wants_every_frame = self.control.recording
-
-    def deliver_notices(self) -> None:
-        notices = self.control.notices
+    def settle(self) -> None:
+        """Passes on what other threads have done, to the services and to the fast process."""
+        notices, recorder, board = self.control.notices, self.control.recorder, self._link.board
         for _ in range(len(notices)):
-            notice = notices.popleft()
-            for service in self._services:
-                service.on_notice(notice)
-            if notice.subject.startswith(("calibration.", "recording.")):
-                self.control.save_progress()
-
-    def _add(self, service: Kind) -> Kind:
-        self._services.append(self._stack.enter_context(closing(service)))
-        return service
-
-    def _add_outputs(self, briefing: Briefing) -> None:
-        """Each is imported only when it is on: they are large, and some are extras."""
-        settings, control = self._settings, self.control
-        if settings.pupil_api:
-            from edge.outputs.pupil_api import PupilApi
-
-            api = PupilApi(
-                settings.pupil_api,
-                control,
-                control.calibration,
-                control.sizes,
-                earlier=briefing.pupil_api,
-                remember=lambda state: self._link.send("pupil_api", *state),
-            )
-            control.outputs["pupil_api"] = self._add(api).port
-            log.info("Pupil API: tcp://%s:%d", settings.pupil_api.host, api.port)
-        if settings.lsl:
-            from edge.outputs.lsl import LslOutlet
-
-            self._add(LslOutlet(settings.lsl))
-            control.outputs["lsl"] = True
-        if settings.console:
-            from edge.console.service import Console
-
-            console = Console(settings.console, control, {} if settings.face else control.cuts)
-            url = control.outputs["console"] = self._add(console).url
-            # A token from the settings is good for every later run, and a journal is kept.
-            secret = settings.console.token and "JOURNAL_STREAM" in os.environ
-            log.info("Console: %s", url.partition("#")[0] if secret else url)
+            self._services.on_notice(notices.popleft())
+        board.wants_left = self._services.wants_frames("left")
+        board.wants_right = self._services.wants_frames("right")
+        board.wants_every_frame = recorder.active
+        if (recording := Recording(recorder.active, recorder.name)) != self._recording:
+            self._recording = recording
+            self._link.send(recording)
+        if (problem := self._keeper.problem or "") and problem != self._problem:
+            log.warning("The calibration is not in use: %s", problem)
+        self._problem = problem
 
     def _read_scene(self) -> None:
         if scene := self._scene:
             frames = scene.frames()
-            self.control.take_scene(scene.feed.status(), scene.size)
+            self.control.scene = {"scene": {**scene.feed.status(), "size": scene.size}}
+            if scene.tried:
+                self._keeper.resize("scene", scene.size)
             for frame in frames:
-                self._on_frame("scene", frame)
+                self._services.on_frame("scene", frame)
 
-    def _on_message(self, message: tuple[Any, ...]) -> None:
+    def _on_message(self, message: Message) -> None:
         match message:
-            case ("sample", *fields):
-                sample = read_sample(*fields)
-                for service in self._services:
-                    service.on_sample(sample)
+            case GazeSample():
+                self._services.on_sample(message)
                 if self._scene:
                     self._scene.feed.lull.set()
-            case ("frame", camera, *place):
-                self._on_frame(camera, self._link.read_frame(*place))
-            case ("command", packet):
-                self._commands.on_command(cast(Command, wire.decode(packet)))
-            case ("report", report):
-                self.control.take_report(report)
+            case FramePlaced():
+                self._services.on_frame(message.camera, self._link.read_frame(message))
+            case Command():
+                self.control.commands.on_command(message)
+            case Report():
+                self.control.report = message
+                self._take(message)
                 # Sooner, the status would be partial and a calibration refused for want of a scene.
-                if self._unserved and self.control.scene_tried:
+                if self._unserved and not self._keeper.awaits_scene:
                     control_socket.serve(self._unserved, self.control.call)
                     self._unserved = None
 
-    def _on_frame(self, camera: CameraName, frame: Frame) -> None:
-        for service in self._services:
-            if service.wants_frames(camera):
-                service.on_frame(camera, frame)
+    def _take(self, report: Report) -> None:
+        for camera, size in report.sizes.items():
+            self._keeper.resize(camera, size)
 
 
 def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
     loop = SideLoop(briefing, link, listener, stack)
-    if briefing.recording:
+    if briefing.recording.active:
         _start_recording(loop.control, briefing)
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    loop.settle()
     lower_priority()
     settle_memory()
-    loop.state_wishes()
     return loop
 
 
 def _start_recording(control: DaemonControl, briefing: Briefing) -> None:
     try:
-        control.start_recording(briefing.recording_name)
+        control.start_recording(briefing.recording.name)
     except OSError as error:
         if not briefing.restarts:
             raise
@@ -203,8 +176,9 @@ def main() -> None:
         except (ValueError, OSError, RuntimeError, ModuleNotFoundError) as error:
             if briefing.restarts:
                 sys.exit(describe(error))
-            link.fail(error)
+            module = error.name if isinstance(error, ModuleNotFoundError) else None
+            link.send(Failed(describe(error), module))
             return
-        link.send("ready")
+        link.send(Ready())
         loop.run()
-        loop.deliver_notices()
+        loop.settle()

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from typing import Any
 
 from edge.core.services import Service
+from edge.core.status import StreamStatus
 from firmware_bridge.sample import GazeSample
 
 WINDOW_NS = 2_000_000_000
@@ -20,7 +20,7 @@ class Monitor(Service):
     def on_sample(self, sample: GazeSample) -> None:
         self._samples.append(sample)
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> StreamStatus:
         now_ns = time.monotonic_ns()
         recent = [s for s in self._samples.copy() if now_ns - s.capture_ns < WINDOW_NS]
         tracked = [sample for sample in recent if sample.left or sample.right]

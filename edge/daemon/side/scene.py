@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from edge.cameras.settings import CameraSettings
+from edge.core.errors import describe
 from edge.core.frame import Frame
 from edge.daemon.link import Link
+from edge.daemon.messages import Failed, SceneTried
 from edge.sources.feed import Feed, close_feeds
 
 WAITING_FRAMES = 4
@@ -16,7 +18,7 @@ class Scene:
     def __init__(self, settings: CameraSettings, link: Link, wake: Callable[[], None]) -> None:
         self.size: tuple[int, int] | None = None
         self._link, self._view, self._wake = link, settings.view, wake
-        self._tried = False
+        self.tried = False
         self.feed = Feed(
             "scene",
             settings,
@@ -34,11 +36,11 @@ class Scene:
         except ValueError as error:
             frames, feed.failure = [], error
         if feed.failure:  # a mistake in the settings, which ends the run
-            self._link.fail(feed.failure)
+            self._link.send(Failed(describe(feed.failure)))
         size = frames[-1].size if frames else self.size
-        if size != self.size or (not self._tried and feed.lost):
-            self.size, self._tried = size, True
-            self._link.send("scene", size)
+        if size != self.size or (not self.tried and feed.lost):
+            self.size, self.tried = size, True
+            self._link.send(SceneTried(size))
         return frames
 
     def close(self) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import cast
 
-from edge.core.services import Control, Notice, Procedure, Service
+from edge.core.notices import Notice, ProcedureEnded
+from edge.core.services import Control, Service
+from edge.core.status import Procedure
 from firmware_bridge.commands import Action, Command, Outcome, Reply
 
 _PROCEDURES = (Action.CALIBRATE, Action.VALIDATE, Action.RECENTRE)
-_OUTCOMES = {"successful": Outcome.SUCCEEDED, "failed": Outcome.FAILED}
 
 
 class SerialCommands(Service):
@@ -35,11 +36,10 @@ class SerialCommands(Service):
             )
 
     def on_notice(self, notice: Notice) -> None:
-        outcome = _OUTCOMES.get(notice.subject.rpartition(".")[2])
-        if self._running and outcome:
-            details = notice.details
-            message = details.get("reason") or details.get("message") or ""
-            self._reply(self._running, outcome, message, details.get("quality"))
+        if self._running and isinstance(notice, ProcedureEnded):
+            result = notice.result
+            outcome = Outcome.SUCCEEDED if result["ok"] else Outcome.FAILED
+            self._reply(self._running, outcome, result["message"], result["quality"])
             self._running = None
 
     def _reply(

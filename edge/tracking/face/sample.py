@@ -3,15 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge.core.view import View
 from firmware_bridge.sample import EyeSample, EyeState
-
-if TYPE_CHECKING:
-    from calibration.model import Calibration
 
 # Pupils, then corners from left to right. Here l is the eye on the left of the image.
 POINTS = ("lp", "rp", "lo", "li", "ri", "ro")
@@ -19,9 +15,7 @@ COLUMNS = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 BY_EYE = np.array([[0, 2, 3], [1, 4, 5]])  # each eye's pupil, left corner and right corner
 MIRRORED = np.array([1, 0, 5, 4, 3, 2])
 
-# A virtual eye camera, fixed to the head. No real one has this shape, so the calibration of a
-# headset is never taken for that of a webcam.
-EYE_SIZE = (240, 100)
+EYE_SIZE = (240, 100)  # of a virtual eye camera that is fixed to the head
 EYES_APART_PX = 400
 
 UNSEEN = EyeSample(EyeState.MEDIUM)
@@ -57,11 +51,6 @@ def as_delivered(face: FaceSample, view: View, frame_shape: tuple[int, ...]) -> 
         for eye in (face.right, face.left)
     )
     return FaceSample(points_px[MIRRORED], left, right)
-
-
-def check_calibrated_with(calibration: "Calibration", webcam: bool) -> None:
-    if not webcam and any(view.size == EYE_SIZE for view in calibration.views.values()):
-        raise ValueError("the calibration was made with a webcam; add --face")
 
 
 def eye_centres(points_px: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.daemon_rig import true_calibration
 from calibration.model import MountedCamera
+from edge.calibrating.keeper import Keeper
+from edge.calibrating.live import LiveCalibrator
 from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers, starting_calibration
 from edge.simulator.headset import VirtualHeadset
@@ -41,29 +43,29 @@ def test_a_camera_that_changes_size_ends_the_calibration(settings, camera):
     rig = rehearse(settings)
     rig.calibrator.start("calibrate")
     rig.play(4.4)
-    rig.views[camera] = MountedCamera(size=[2 * side for side in rig.views[camera].size])
+    rig.keeper.resize(camera, tuple(2 * side for side in rig.keeper.cameras[camera].size))
     rig.play(0.1)
     result = wait_for(lambda: rig.calibrator.status()["result"])
     assert result["cause"] == "resized" and camera in result["message"]
-    assert rig.calibration is None
+    assert rig.keeper.in_force is None
 
 
 def test_a_sweep_and_then_a_slip_through_rendered_images(tmp_path):
     rig = Rehearsal(VirtualHeadset(f"{QUICK},delay_ms=60"), CalibrationSettings(folder=tmp_path))
     result = rig.perform("calibrate")
     assert result["ok"] and rig.time_s < 10.5
-    assert rig.calibration.scene_delay_s == pytest.approx(0.06, abs=0.01)
+    assert rig.keeper.in_force.scene_delay_s == pytest.approx(0.06, abs=0.01)
     assert result["quality"]["accuracy_deg"] < 0.5
     assert error_deg(rig) < 0.4
-    assert rig.calibrator.status()["slippage"]["state"] == "watching"
+    assert rig.slippage.status()["state"] == "watching"
 
     slip = "slip_mm=2,slip_s=0"
     assert error_deg(rig, slip, seconds=0.4) > 8
     rig.play(2.5)
     assert error_deg(rig, slip) < 1
-    assert json.loads(json.dumps(rig.calibrator.status()))["slippage"]["state"] == "compensating"
-    assert [notice.subject for notice in rig.notices[:5]] == [
-        *(f"calibration.{what}" for what in ("started", "changed", "successful", "stopped")),
+    assert json.loads(json.dumps(rig.slippage.status()))["state"] == "compensating"
+    assert [notice.subject for notice in rig.notices[:4]] == [
+        *(f"calibration.{what}" for what in ("started", "successful", "stopped")),
         "slippage.compensated",
     ]
 
@@ -91,29 +93,29 @@ def test_validation_shows_a_slip_and_recentring_mends_it(settings):
     assert result["cause"] == "inaccurate" and result["quality"]["accuracy_deg"] > 4
     assert rig.perform("recentre")["ok"]
     assert error_deg(rig, slip) < 0.7
-    assert starting_calibration(settings) == rig.calibration
+    assert starting_calibration(settings) == rig.keeper.in_force
 
 
 def test_a_refusal_keeps_the_previous_calibration_and_wearer(settings):
     rig = rehearse(settings)
     rig.perform("calibrate", "Zoë")
-    good = rig.calibration
+    good = rig.keeper.in_force
     rig.headset = VirtualHeadset(f"{QUICK},task=explore")
     assert not rig.perform("calibrate", "Ben")["ok"]
-    assert rig.calibration == good == starting_calibration(settings)
+    assert rig.keeper.in_force == good == starting_calibration(settings)
     assert rig.notices[-2].subject == "calibration.failed"
 
     status = rig.calibrator.status()
     assert (status["wearer"], status["wearers"]) == ("Zoë", ["Zoë"])
     rig.calibrator.select_wearer("Ben")
-    assert rig.calibration is starting_calibration(settings) is None
+    assert rig.keeper.in_force is starting_calibration(settings) is None
     rig.calibrator.select_wearer("Zoe\u0308 ")
-    assert rig.calibration == good
+    assert rig.keeper.in_force == good
 
     from_file = settings.model_copy(update={"file": settings.folder / "Zoë.json"})
     assert rehearse(from_file).calibrator.status()["wearer"] == "default"
 
-    rig.views["left"] = MountedCamera(size=(320, 240))
+    rig.keeper.resize("left", (320, 240))
     assert "left camera was 192×192" in rig.calibrator.status()["problem"]
     with pytest.raises(ValueError, match="calibrate again"):
         rig.calibrator.start("recentre")
@@ -130,7 +132,7 @@ def test_a_rehearsal_never_replaces_a_calibration_made_with_real_cameras(setting
     Wearers(settings.folder).save("ana", real)
     rig = rehearse(settings)
     assert "the one that ana made with real cameras" in rig.perform("calibrate")["message"]
-    assert rig.calibration != real == starting_calibration(settings)
+    assert rig.keeper.in_force != real == starting_calibration(settings)
 
 
 def test_with_no_marker_it_gives_up_and_says_why(settings):
@@ -144,7 +146,7 @@ def test_a_calibration_that_cannot_be_saved_is_still_used(settings):
     settings.folder.write_text("not a folder")
     rig = rehearse(settings)
     assert "will not survive a restart" in rig.perform("calibrate")["message"]
-    assert rig.calibration
+    assert rig.keeper.in_force
 
 
 def test_requests_that_cannot_be_met_say_why(settings):
@@ -160,6 +162,6 @@ def test_requests_that_cannot_be_met_say_why(settings):
         with pytest.raises(ValueError, match=message):
             request()
     calibrator.cancel()
-    del rig.views["scene"]
+    calibrator = LiveCalibrator(settings, Keeper("headset", {"right": ""}), print)
     with pytest.raises(ValueError, match="no scene camera"):
         calibrator.start("calibrate")

@@ -4,12 +4,14 @@ import pty
 import re
 import signal
 import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
 
-from edge.commands.demo import score
+import edge
+from edge.demo import score
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge import GazeReader, GazeSample, NoGaze
 from tests.conftest import GAZED
@@ -61,3 +63,15 @@ def test_the_score_counts_every_sample_with_gaze():
 )
 def test_a_bad_output_is_named(gazed, option, value):
     assert value in gazed("demo", option, value, fails=True).stderr
+
+
+def test_it_imports_nothing_from_the_working_folder(tmp_path):
+    for name in ("calibration", "edge", "numpy", "json"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user was run')")
+    script = tmp_path / "bin" / "gazed"
+    script.parent.mkdir()
+    script.write_text("from edge.cli import main; main()")
+    command = [sys.executable, script, "demo", "--seconds", "0.2", "--json"]
+    environment = os.environ | {"PYTHONPATH": str(Path(edge.__file__).parents[1])}
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

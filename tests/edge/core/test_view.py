@@ -9,7 +9,7 @@ FRAME = cv2.ellipse(np.zeros((90, 241), np.uint8), ((170, 35), (40, 16), 25), 25
 
 
 def view(**settings):
-    return CameraSettings(source="sim:", **settings.view)
+    return CameraSettings(source="sim:", **settings).view
 
 
 def measure(pixels):

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from benchmarks.recording import CALIBRATION, write_recording
-from edge.daemon.mounting import as_recorded, first_calibration, views_of
+from edge.calibrating.keeper import Keeper
+from edge.daemon.mounting import as_recorded, devices_of, first_calibration
 from edge.daemon.settings import Settings
 from edge.recording.writer import RecordingWriter
-from edge.sources import eye_feeds as eyes
-from edge.sources import feed, playback
+from edge.sources import feed, playback, replay
 from tests.edge.daemon.conftest import wait_for, write_video
 
 
 def test_a_hiccup_costs_two_files_no_frame_and_leaves_them_in_order(tmp_path, monkeypatch):
-    for module, name in (playback, "MAX_LAG_NS"), (feed, "STALE_NS"), (eyes, "PARTNER_FILE_NS"):
+    for module, name in (playback, "MAX_LAG_NS"), (feed, "STALE_NS"), (replay, "PARTNER_FILE_NS"):
         monkeypatch.setattr(module, name, 10**12)  # a busy machine may hiccup for any time
     frames = [np.zeros((32, 32), np.uint8)] * 16
     sources = {
@@ -22,13 +22,15 @@ def test_a_hiccup_costs_two_files_no_frame_and_leaves_them_in_order(tmp_path, mo
         for eye, step in (("right", 1), ("left", 2))
     }
     start_ns, turns = 0, []
-    with closing(eyes.Eyes(Settings().changed(sources), {}, lambda: start_ns, False)) as source:
+    with closing(
+        replay.open_eyes(Settings().changed(sources).cameras.eyes, lambda: start_ns)
+    ) as source:
         wait_for(lambda: source.files_are_open)
         assert source.newest_frames(0.02) == []
         start_ns = time.monotonic_ns() - 10**9
         while not source.finished:
             if turn := source.newest_frames(0.01):
-                turns.append([(eye, frame.sequence) for eye, frame in turn])
+                turns.append([(eye, frame.sequence) for eye, frame, _ in turn])
     assert [n for turn in turns for eye, n in turn if eye == "right"] == list(range(16))
     assert [turn for turn in turns if len(turn) == 2] == [
         [("right", 2 * n), ("left", n)] for n in range(8)
@@ -54,8 +56,13 @@ def test_a_replayed_scene_that_is_turned_anew_has_no_calibration(tmp_path, rotat
 def test_a_virtual_scene_that_is_turned_sets_its_calibration_aside():
     upright = Settings().changed({"cameras.right.source": "sim:", "cameras.scene.source": "sim:"})
     turned = upright.changed({"cameras.scene.rotation": 180})
-    sizes = {"scene": CALIBRATION.lens.resolution}
-    calibration = CALIBRATION.model_copy(update={"views": views_of(upright, sizes)})
-    assert calibration.adapted_to(views_of(upright, sizes)).lens == calibration.lens
-    with pytest.raises(ValueError, match="rotation=180"):
-        calibration.adapted_to(views_of(turned, sizes))
+
+    def keeper_of(settings, calibration):
+        keeper = Keeper("headset", devices_of(settings), calibration)
+        keeper.resize("scene", CALIBRATION.lens.resolution)
+        return keeper
+
+    calibration = CALIBRATION.model_copy(update={"views": keeper_of(upright, None).cameras})
+    assert keeper_of(upright, calibration).in_force.lens == calibration.lens
+    assert keeper_of(turned, calibration).in_force is None
+    assert "rotation=180" in keeper_of(turned, calibration).problem

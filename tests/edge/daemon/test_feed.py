@@ -3,7 +3,7 @@ import time
 import pytest
 
 from edge.cameras.settings import CameraSettings
-from edge.daemon.fast.loop import IDLE_NS
+from edge.pipeline.pipeline import BLIND_NS
 from edge.sources.feed import Feed, close_feeds
 from tests.edge.daemon.conftest import wait_for
 
@@ -22,7 +22,7 @@ def test_a_stall_is_due_to_be_reported_within_100_ms(watch):
 
     def due_in_time():
         frame = feed.take()
-        return frame and feed.due_ns + IDLE_NS - frame.arrival_ns <= 100_000_000
+        return frame and feed.due_ns + BLIND_NS - frame.arrival_ns <= 100_000_000
 
     assert wait_for(due_in_time)
 

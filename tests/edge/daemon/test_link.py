@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from edge.core.frame import Frame
 from edge.daemon import link as link_module
-from edge.daemon.link import Link, read_sample
+from edge.daemon.link import Link
+from edge.daemon.messages import Failed, Report
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze
 
 
@@ -38,22 +39,32 @@ def ends():
 def test_samples_cross_unchanged(sample):
     near, far = ends()
     with near as fast, far as side:
-        fast.send_sample(sample)
-        crossed = read_sample(*side.receive()[1:])
+        fast.send(sample)
+        crossed = side.receive()
     assert crossed == sample
     assert crossed.reason is sample.reason
+
+
+@given(st.sampled_from([0, 1, 32_000, 33_000, 131_072, 5_000_000]), st.integers(0, 800))
+def test_a_message_of_any_length_crosses_whole_and_in_turn(length, more):
+    messages = [Failed("a"), Failed("\udcff" + "x" * (length + more)), Failed("z")]
+    near, far = ends()
+    with near as fast, far as side:
+        for message in messages:
+            side.send(message)
+        assert list(iter(fast.receive, None)) == messages
 
 
 def test_a_reader_that_stalls_costs_messages_and_no_wait():
     near, far = ends()
     with near as fast, far as side:
         for number in range(20_000):
-            fast.send("number", number)
+            fast.send(Report(samples=number))
         fast.hang_up()
         received = []
         with pytest.raises(EOFError):
             while True:
-                received.append(side.receive()[1])
+                received.append(side.receive().samples)
     assert fast.dropped > 0
     assert received == list(range(20_000 - fast.dropped))
 
@@ -86,7 +97,7 @@ def test_frames_cross_whole_or_are_counted_however_the_reader_lags(steps):
                     else:
                         assert sent, "an empty ring must take a frame"
                 elif sent:
-                    got, expected = side.read_frame(*side.receive()[2:]), sent.popleft()
+                    got, expected = side.read_frame(side.receive()), sent.popleft()
                     assert np.array_equal(got.pixels, expected.pixels)
                     assert (got.sequence, got.jpeg) == (expected.sequence, expected.jpeg)
             assert side.receive() is None

@@ -18,8 +18,7 @@ def read(folder, content):
     [
         pytest.param("frame,target_x\n1029,302.5\n7,-1.234\n", id="clean"),
         pytest.param("frame;target_x\n1029;302,5\n7;-1,234\n", id="decimal commas"),
-        pytest.param("frame;target_x\n1.029;302,5\n7;−1,234\n", id="grouped by points"),
-        pytest.param('frame,target_x\n"1,029",302.5\n7,-1.234\n', id="grouped by commas"),
+        pytest.param("frame;target_x\n1029;302,5\n7;−1,234\n", id="a true minus"),
         pytest.param('frame,target_x\n1029,"302,5"\n7,"-1,234"\n', id="quoted decimal commas"),
         pytest.param("\ufeffFrame\tTARGET X\r\n1029\t302.5\r\n7\t-1.234", id="windows"),
         pytest.param("frame, target_x\r1029, 3.025e2\r7, -1.234\r", id="typed"),
@@ -48,6 +47,10 @@ def test_saved_forms_give_the_same_numbers(tmp_path, text):
         ("frame,target_x\n1.5,2\n", "not a whole number"),
         ("frame,target_x\n1,302,5\n", "line 2: 3 cells"),
         ("frame;target_x\n1;1,234\n", "line 2: target_x '1,234' may be a fraction or thousands"),
+        ("frame;target_x\n1.029;302,5\n", "frame '1.029' .* without digit grouping"),
+        ('frame,target_x\n"1,029",302.5\n', "frame '1,029' .* without digit grouping"),
+        ("frame;target_x\n1;1\u202f302,5\n", "without digit grouping"),
+        ('frame,target_x\n1,"1,302.5"\n', "without digit grouping"),
         ("frame,target_x\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -23,8 +23,7 @@ def test_pylsl_receives_what_was_recorded(live):
     assert (info.type(), described) == ("Gaze", ["gaze_y", "both", "ScreenY", "pixels"])
     assert time.monotonic() <= pylsl.local_clock() <= time.monotonic()
 
-    note = {"subject": "annotation", "time_ns": 5 * 10**9, "details": {"label": "go"}}
-    live.ask("announce", notice=note)
+    live.ask("annotate", time_ns=5 * 10**9, content={"label": "go"})
     marked = {}
     while not {"annotation", "blink", "fixation"} <= marked.keys():
         (text,), timestamp = markers.pull_sample(timeout=30)

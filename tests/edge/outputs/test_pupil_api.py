@@ -11,8 +11,11 @@ import numpy as np
 import pytest
 
 from benchmarks.recording import CALIBRATION, scanpath
-from edge.core.services import Control, Notice
-from edge.outputs.settings import PupilApiSettings
+from edge.calibrating.keeper import Keeper
+from edge.core.notices import Annotation, ProcedureEnded, ProcedureStarted, ProcedureStopped
+from edge.core.services import Control
+from edge.outputs.output import Host
+from edge.outputs.table import PupilApiSettings
 from tests.edge.daemon.conftest import wait_for
 from tests.edge.recording.running import running_daemon
 
@@ -59,8 +62,10 @@ def device(live):
 def api():
     from edge.outputs.pupil_api import PupilApi
 
-    control, sizes = create_autospec(Control, instance=True), {"right": (192, 192)}
-    with closing(PupilApi(PupilApiSettings(port=0), control, lambda: CALIBRATION, sizes)) as api:
+    control = create_autospec(Control, instance=True)
+    keeper = Keeper("headset", {"right": ""}, CALIBRATION)
+    keeper.resize("right", (192, 192))
+    with closing(PupilApi(PupilApiSettings(port=0), Host(control, keeper, {}))) as api:
         api.control = control
         yield api
 
@@ -153,15 +158,18 @@ def test_recording_and_calibration_commands(live, device, tmp_path):
 
 
 def test_notices_go_out_once_and_in_order(api):
-    device = client.Device("127.0.0.1", api.port)
+    device = client.Device("127.0.0.1", api.address)
     with subscribe(device, "notify.calibration.", "annotation") as subscription:
         device.request_calibration_start()
         device.send_annotation("theirs")
         api.control.start.assert_called_once_with("calibrate")
-        api.on_notice(api.control.announce.call_args.args[0])
-        api.on_notice(Notice("annotation", 10**9, {"label": "ours", "self": 1, "topic": 2}))
-        for step in ("started", "successful", "stopped"):
-            api.on_notice(Notice(f"calibration.{step}", 0, {"message": "fine"}))
+        call = api.control.annotate.call_args
+        api.on_notice(Annotation(*call.args, **call.kwargs))
+        api.on_notice(Annotation(10**9, {"label": "ours", "self": 1, "topic": 2}))
+        result = {"ok": True, "message": "fine", "cause": None, "quality": None}
+        api.on_notice(ProcedureStarted(0, "calibrate", "ana", 0))
+        api.on_notice(ProcedureEnded(0, "calibrate", result))
+        api.on_notice(ProcedureStopped(0, "calibrate"))
         data = receive_until(subscription, "notify.calibration.stopped")
     device.disconnect()
     told = [d.get("label") or d["subject"].split(".")[1] for d in data if d["topic"] != "ping"]
@@ -184,13 +192,13 @@ def test_notices_go_out_once_and_in_order(api):
     ],
 )
 def test_every_request_gets_a_reply(api, frames, reply):
-    assert request(api.port, *frames).startswith(reply)
-    assert float(request(api.port, b"t")) == pytest.approx(time.monotonic(), abs=5)
+    assert request(api.address, *frames).startswith(reply)
+    assert float(request(api.address, b"t")) == pytest.approx(time.monotonic(), abs=5)
     assert not api.control.method_calls
 
 
 def test_a_stalled_subscriber_holds_up_nobody(api):
-    device = client.Device("127.0.0.1", api.port)
+    device = client.Device("127.0.0.1", api.address)
     with subscribe(device, "") as _stalled, subscribe(device, "annotation") as attentive:
         for sample in scanpath(150):
             api.on_sample(sample)
@@ -202,9 +210,9 @@ def test_a_stalled_subscriber_holds_up_nobody(api):
 def test_it_listens_on_loopback_only(api):
     listening = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines()]
     for port in (
-        api.port,
-        int(request(api.port, b"SUB_PORT")),
-        int(request(api.port, b"PUB_PORT")),
+        api.address,
+        int(request(api.address, b"SUB_PORT")),
+        int(request(api.address, b"PUB_PORT")),
     ):
         assert f"0100007F:{port:04X}" in listening and f"00000000:{port:04X}" not in listening
 

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks.daemon_rig import true_calibration
-from edge.core.frame import Frame
+from edge.calibrating.keeper import Keeper
+from edge.core.frame import Arrival, Frame
+from edge.core.services import Services
 from edge.core.view import View
 from edge.pipeline.anchor import Sketch
 from edge.pipeline.slippage import EyeWatch, Slippage
@@ -57,20 +59,19 @@ def test_a_slip_is_followed_there_and_back(watch):
 
 
 def test_two_eyes_in_one_frame_slip_each_its_own_way(sweep):
-    slippage = Slippage({"right": View(half="left"), "left": View(half="right", rotation=180)})
-    slippage.follow(calibration := true_calibration(192))
-    shifted = None
+    keeper = Keeper("headset", dict.fromkeys(EYES, ""), calibration := true_calibration(192))
+    cuts = {"right": View(half="left"), "left": View(half="right", rotation=180)}
+    slow = Services(Slippage(keeper, cuts))
     for number, (pixels, (x, y)) in enumerate(sweep + drawn("slip_mm=1,slip_s=0,slip_deg=0", 7, 5)):
         capture_ns = number * 250_000_000
         both = Frame(np.hstack([pixels, pixels[::-1, ::-1]]), capture_ns, capture_ns, number)
         right, left = (
             EyeSample(EyeState.OPEN, *at, confidence=1) for at in ((x, y), (383 - x, 191 - y))
         )
-        slippage.add_sample(GazeSample(number, capture_ns))
-        for eye in EYES:
-            slippage.add_frame(eye, both)
+        slow.on_sample(GazeSample(number, capture_ns))
         sample = GazeSample(number, capture_ns, left=left, right=right)
-        shifted = slippage.add_sample(sample) or shifted
+        slow.share([Arrival(eye, both, 0) for eye in EYES], [sample])
+    shifted = keeper.in_force
     for eye, shift_px in (("right", (6, 0)), ("left", (-6, 0))):
         moved_px = np.subtract(shifted.eyes[eye].centre_px, calibration.eyes[eye].centre_px)
         assert moved_px == pytest.approx(shift_px, abs=0.7)

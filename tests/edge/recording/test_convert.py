@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.recording import CALIBRATION, START_NS, TARGETS_PX, scanpath, write_recording
 from calibration.model import MountedCamera
-from edge.core.services import Notice
+from edge.core.notices import Annotation
 from edge.recording import charts, layout
 from edge.recording.overlay import write_gaze_video
 from edge.recording.reader import open_recording
@@ -27,7 +27,7 @@ def folder(tmp_path):
     folder = tmp_path / "a <walk>"
     write_recording(folder, 3.9)
     with (folder / layout.NOTICES).open("a") as file:
-        file.write(layout.line_from_notice(Notice("annotation", START_NS, {"label": LABEL})))
+        file.write(layout.line_from_notice(Annotation(START_NS, {"label": LABEL})))
     return folder
 
 
@@ -131,8 +131,9 @@ def test_a_later_calibration_does_not_count_for_a_time_that_had_none(tmp_path, r
         writer.add_calibration(CALIBRATION, START_NS + 10**9)
         writer.flush()
     recording = open_recording(tmp_path)
-    assert recording.was_calibrated_at(0.5) == (reason is NoGaze.CLOSED)
-    assert recording.was_calibrated_at(1)
+    ((from_s, _),) = recording.calibration_schedule()
+    assert (from_s <= 0.5) == (reason is NoGaze.CLOSED)
+    assert from_s <= 1
 
 
 def test_memory_does_not_grow_with_the_video(tmp_path):

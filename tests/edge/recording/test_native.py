@@ -1,5 +1,6 @@
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,7 @@ def test_version_1_opens():
 @given(numbers, numbers, eyes, eyes, st.none() | st.integers(0, 2**40))
 def test_samples_are_stored_exactly(x, y, left, right, scene_frame):
     sample = GazeSample(1, 2**60, 3, scene_frame, x, y, 0.5, None, left, right, ("left", "scene"))
-    assert layout.sample_from_line(layout.line_from_sample(sample)) == sample
+    assert layout.sample_parser(layout.SAMPLE_COLUMNS)(layout.line_from_sample(sample)) == sample
 
 
 @given(st.sampled_from(GROWING), st.floats(0, 1), st.booleans())
@@ -96,6 +97,20 @@ def test_refusals(tmp_path):
         open_recording(FIXTURE).footage("left")
     with pytest.raises(ValueError, match="format version 2; upgrade"):
         open_recording(changed_copy(tmp_path, "recording.json", lambda _: b'{"format_version": 2}'))
+
+
+def test_columns_are_read_by_name_and_absent_ones_are_unknown(tmp_path):
+    def rearranged(data):
+        header, *rows = (line.split(b",") for line in data.splitlines())
+        kept = [n for n, name in enumerate(header) if name not in (b"right_minor", b"latency_ns")]
+        lines = [[b"later", *(row[n] for n in reversed(kept))] for row in (header, *rows)]
+        return b"".join(b",".join(line) + b"\n" for line in lines)
+
+    samples = list(open_recording(changed_copy(tmp_path, "samples.csv", rearranged)).samples())
+    assert samples == [
+        replace(sample, latency_ns=0, right=replace(sample.right, minor=None))
+        for sample in open_recording(FIXTURE).samples()
+    ]
 
 
 def test_a_table_saved_by_a_spreadsheet_is_refused(tmp_path):

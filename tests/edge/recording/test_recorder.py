@@ -12,7 +12,7 @@ import pytest
 from benchmarks.recording import CALIBRATION, START_NS, scanpath
 from edge.calibrating.files import load_calibration
 from edge.core.frame import Frame
-from edge.core.services import Notice
+from edge.core.notices import Annotation
 from edge.recording import spool
 from edge.recording.reader import open_recording
 from edge.recording.recorder import Recorder
@@ -58,7 +58,7 @@ def test_the_lens_suits_a_scene_that_came_late(rig):
 
 def test_everything_comes_back(rig):
     samples = list(scanpath(1.2))
-    note = Notice("annotation", START_NS + 5, {"label": 'é, "x"\n', "trial": [1, 2]})
+    note = Annotation(START_NS + 5, {"label": 'é, "x"\n', "trial": [1, 2]})
     rig.feed(samples[:3])  # before the start
     path = rig.recorder.start("walk")
     rig.feed(samples[:100])
@@ -72,7 +72,7 @@ def test_everything_comes_back(rig):
     recording = open_recording(path.parent)
     assert [n.subject for n in rig.notices] == ["recording.started", "recording.stopped"]
     assert list(recording.samples()) == samples
-    assert list(recording.annotations()) == [note]
+    assert list(recording.annotations()) == [("annotation", note.time_ns, note.content)]
     assert recording.info["model"] == {"method": "test"}
     assert recording.cameras == ("right", "left", "scene")
     assert recording.frame_times("left").tolist() == [sample.capture_ns for sample in samples]

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from edge.files import images
-from edge.sources.footage import open_footage, read_ahead
+from edge.files.shots import read_ahead
+from edge.sources.footage import open_footage
 from tests.edge.cameras.frames import jpeg, picture, write_video
 
 KINDS = [("a.avi", "MJPG"), ("a.avi", "FMP4"), ("a.mp4", "mp4v"), ("a.mkv", "FFV1")]

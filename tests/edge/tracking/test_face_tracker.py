@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from calibration.pairs import MIN_CONFIDENCE
+from calibration.mapper import MIN_CONFIDENCE
 from edge.files.images import read_grey
 from edge.labels.face_scores import THRESHOLDS, accuracy_percent, e_max, score_faces
 from edge.labels.faces import read_face_labels

@@ -1,19 +1,21 @@
 """The console: a live view of the daemon, and its controls over HTTP."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import logging
+import os
 from typing import Literal
 
 from aiohttp import web
 
 from edge.calibrating.markers import marker_svg
 from edge.console.live import LiveView
-from edge.console.server import Arguments, PageServer, command, query
+from edge.console.server import CONSOLE_PAGE, Arguments, PageServer, command, query
 from edge.console.settings import ConsoleSettings
 from edge.core.frame import Frame
-from edge.core.services import Control, Procedure, Service
-from edge.core.view import View
-from firmware_bridge.sample import CameraName, Eye, GazeSample
+from edge.core.status import Procedure
+from edge.outputs.output import Host, Output
+from firmware_bridge.sample import CameraName, GazeSample
+
+log = logging.getLogger(__name__)
 
 
 class _Start(Arguments):
@@ -30,11 +32,9 @@ class _Recording(Arguments):
     name: str | None = None
 
 
-class Console(Service):
-    def __init__(
-        self, settings: ConsoleSettings, control: Control, cuts: Mapping[Eye, View]
-    ) -> None:
-        self._live = LiveView(cuts)
+class Console(Output):
+    def __init__(self, settings: ConsoleSettings, host: Host) -> None:
+        self._live, control = LiveView(host.cuts), host.control
         routes = [
             query("status", control.status),
             query("live", self._live.view),
@@ -46,8 +46,11 @@ class Console(Service):
             command("stop_recording", control.stop_recording),
             web.get("/marker.svg", _marker),
         ]
-        self._server = PageServer(settings, Path(__file__).parent / "page", routes)
-        self.url = self._server.url
+        self._server = PageServer(settings, CONSOLE_PAGE, routes)
+        self.address = url = self._server.url
+        # A token from the settings is good for every later run, and a journal is kept.
+        secret = settings.token and "JOURNAL_STREAM" in os.environ
+        log.info("Console: %s", url.partition("#")[0] if secret else url)
 
     def wants_frames(self, camera: CameraName) -> bool:
         return self._live.watched

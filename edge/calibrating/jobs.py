@@ -1,0 +1,58 @@
+"""The three things that `gazed calibrate` does with pairs that were gathered beforehand."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calibration import fit
+from calibration.lens import Lens
+from calibration.model import Calibration, Eye, MountedCamera, Quality, RigName
+from calibration.pairs import Pairs
+
+TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
+
+
+class Evidence(NamedTuple):
+    pairs: dict[Eye, Pairs]
+    cameras: dict[Any, MountedCamera]
+    rig: RigName
+
+
+def make(
+    evidence: Evidence, lens: Lens | None, tolerance_deg: float
+) -> tuple[Calibration, Quality]:
+    made = fit.calibrate(evidence.pairs, lens, evidence.cameras, tolerance_deg, rig=evidence.rig)
+    assert made.quality is not None
+    return made, made.quality
+
+
+def validate(
+    evidence: Evidence, earlier: Calibration, tolerance_deg: float
+) -> tuple[Calibration, Quality]:
+    calibration = earlier.adapted_to(evidence.cameras, evidence.rig)
+    quality = fit.validate(calibration, evidence.pairs)
+    if (quality.accuracy_deg or 0) > tolerance_deg:
+        quality = _noted(quality, f"That is over {tolerance_deg:g}°: recentre, or calibrate again.")
+    return calibration, quality
+
+
+def recentre(evidence: Evidence, earlier: Calibration) -> tuple[Calibration, Quality]:
+    moved = fit.recentre(earlier.adapted_to(evidence.cameras, evidence.rig), evidence.pairs)
+    note = "These figures are of the look itself; score other targets with --validate."
+    return moved, _noted(fit.validate(moved, evidence.pairs), note)
+
+
+def beyond_the_scene(evidence: Evidence) -> str:
+    """A likelier cause of a refusal than the wearer."""
+    furthest_px = np.max([rows.target_px.max(axis=0) for rows in evidence.pairs.values()], axis=0)
+    scene = evidence.cameras.get("scene")
+    if scene is None or (furthest_px <= scene.size).all():
+        return ""
+    return (
+        ". But first check --scene-size or --intrinsics: targets reach {:.0f}, {:.0f} in a scene "
+        "of {}×{}".format(*furthest_px, *scene.size)
+    )
+
+
+def _noted(quality: Quality, note: str) -> Quality:
+    return quality.model_copy(update={"notes": (note,)})

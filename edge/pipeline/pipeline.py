@@ -1,0 +1,148 @@
+"""From frames to samples: view, track, pair, map and smooth. It is told every time it needs."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from calibration.mapper import Gaze, GazeMapper
+from edge.core.frame import Arrival
+from edge.core.view import View
+from edge.inference.runner import OpenRunner
+from edge.pipeline.pairing import Pairer, Sighting
+from edge.pipeline.rig import Rig
+from edge.pipeline.smoothing import GazeSmoother
+from edge.tracking.tracker import track_together
+from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
+
+if TYPE_CHECKING:  # calibrations are a third of the start-up of a run that has none
+    from calibration.model import Calibration
+    from edge.calibrating.keeper import Keeper
+
+BLIND_NS = 10_000_000  # between samples while every eye is lost
+
+
+class Moment(NamedTuple):
+    """A sample, and what it was made from."""
+
+    sample: GazeSample
+    sightings: tuple[Sighting, ...]
+    gaze: Gaze | None
+
+
+class Pipeline:
+    """Call `track` with each turn's frames, and then `sample` with its result.
+
+    `views` names the eye cameras. Slow stages are services, which the caller gives the frames and
+    the samples afterwards, and which answer through the `keeper`.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        views: Mapping[Eye, View],
+        keeper: "Keeper | None" = None,
+        *,
+        models: Path | None = None,
+        open_runner: OpenRunner | None = None,
+        stills: bool = False,
+        smoothing: bool = False,
+    ) -> None:
+        self._rig, self._views, self._keeper = rig, views, keeper
+        self._eyes_of = {camera: rig.eyes_seen_by(camera) for camera in views}
+        self._eyes = {eye for eyes in self._eyes_of.values() for eye in eyes}
+        shared = open_runner and cache(open_runner)  # both eyes share a network, and so its launch
+        self.trackers = {
+            camera: rig.open_tracker(models, open_runner=shared, stills=stills) for camera in views
+        }
+        self.pairer = Pairer(len(self._eyes))
+        self.found: dict[Eye, Any] = {}  # all that each camera's newest frame showed
+        self.count = 0
+        self._mapped: Calibration | None = None
+        self._mapper: GazeMapper | None = None
+        self._smoother = GazeSmoother() if smoothing else None
+
+    def track(self, arrivals: Sequence[Arrival]) -> list[Sighting]:
+        rig, views, sightings = self._rig, self._views, []
+        in_views = track_together(
+            [self.trackers[arrival.camera] for arrival in arrivals],
+            [views[arrival.camera].apply(arrival.frame.pixels) for arrival in arrivals],
+        )
+        for (camera, frame, period_ns), in_view in zip(arrivals, in_views, strict=True):
+            found = self.found[camera] = rig.restore(in_view, views[camera], frame.pixels.shape)
+            for eye in self._eyes_of[camera]:
+                if self._keeper:
+                    self._keeper.resize(eye, rig.eye_size(frame.size))
+                times_ns = frame.capture_ns, frame.arrival_ns, period_ns
+                sightings.append(Sighting(eye, rig.eye_in(found, eye), *times_ns))
+        return sightings
+
+    def sample(
+        self,
+        sightings: list[Sighting],
+        now_ns: int,
+        lost: tuple[CameraName, ...] = (),
+        scene_frame: int | None = None,
+    ) -> list[Moment]:
+        """The samples that are complete. Call it again by `pairer.deadline_ns`, if there is one."""
+        groups = [(pair[-1].capture_ns, pair) for pair in self.pairer.pair(sightings, now_ns)]
+        if lost:
+            lost = tuple(
+                eye for it in lost for eye in (self._eyes_of[it] if it != "scene" else [it])
+            )
+            if self._eyes.issubset(lost) and now_ns - self.pairer.last_ns >= BLIND_NS:
+                self.pairer.last_ns = now_ns
+                groups.append((now_ns, ()))
+        return [self._moment(*group, now_ns, lost, scene_frame) for group in groups]
+
+    def close(self) -> None:
+        for tracker in self.trackers.values():
+            tracker.close()
+
+    def _moment(
+        self,
+        capture_ns: int,
+        sightings: tuple[Sighting, ...],
+        now_ns: int,
+        lost: tuple[CameraName, ...],
+        scene_frame: int | None,
+    ) -> Moment:
+        eyes = {sighting.eye: sighting.found for sighting in sightings}
+        left, right = eyes.get("left"), eyes.get("right")
+        mapper = self._current_mapper()
+        gaze = mapper.look(left, right, capture_ns / 1e9) if mapper else None
+        x, y, confidence = gaze[:3] if gaze else (None, None, 0.0)
+        sample = GazeSample(
+            sequence=self.count,
+            capture_ns=capture_ns,
+            latency_ns=now_ns - capture_ns,
+            scene_frame=scene_frame,
+            gaze_x=x,
+            gaze_y=y,
+            confidence=confidence,
+            reason=None if gaze else self._why_no_gaze(eyes, lost),
+            left=left,
+            right=right,
+            lost_cameras=lost,
+        )
+        self.count += 1
+        return Moment(self._smoother.smooth(sample) if self._smoother else sample, sightings, gaze)
+
+    def _current_mapper(self) -> GazeMapper | None:
+        calibration = self._keeper.in_force if self._keeper else None
+        if calibration is not self._mapped:
+            self._mapped = calibration
+            if calibration and self._mapper:
+                self._mapper.update(calibration)
+            else:
+                self._mapper = GazeMapper(calibration) if calibration else None
+        return self._mapper
+
+    def _why_no_gaze(self, eyes: dict[Eye, EyeSample], lost: tuple[CameraName, ...]) -> NoGaze:
+        counted = self._eyes.intersection(self._mapped.eyes) if self._mapped else self._eyes
+        states = [found.state for eye, found in eyes.items() if eye in counted]
+        if not states and counted.intersection(lost):
+            return NoGaze.CAMERA_LOST
+        if states and all(state is EyeState.CLOSED for state in states):
+            return NoGaze.CLOSED
+        return NoGaze.NO_PUPIL if self._mapped else NoGaze.UNCALIBRATED

@@ -1,0 +1,50 @@
+"""Stored eye frames for the pipeline, in order of time and as fast as they decode."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from edge.core.frame import Arrival, Frame
+from edge.files.shots import Footage, Shot, read_ahead
+from firmware_bridge.sample import Eye
+
+STILLS_FPS = 30.0  # for frames that have no times
+RATE_WEIGHT = 1 / 16  # of each step, in a camera's usual time between frames
+
+
+class Stored(NamedTuple):
+    time_ns: int  # always later than its camera's last, even where the file's times are not
+    camera: Eye
+    shot: Shot
+    period_ns: int
+
+
+def turns(footages: Mapping[Eye, Footage]) -> Iterator[list[Stored]]:
+    """The frames of each instant."""
+    time_of = attrgetter("time_ns")
+    merged = heapq.merge(*(_timed(*each) for each in footages.items()), key=time_of)
+    if len(footages) == 1:  # nothing is read ahead, so an error comes after every earlier frame
+        return ([stored] for stored in merged)
+    return (list(turn) for _, turn in groupby(merged, time_of))
+
+
+def arrivals_of(turn: list[Stored]) -> list[Arrival]:
+    """Corrupt frames are left out, as a camera's are."""
+    return [
+        Arrival(camera, Frame(shot.pixels, time_ns, time_ns, shot.index, shot.jpeg), period_ns)
+        for time_ns, camera, shot, period_ns in turn
+        if shot.pixels is not None
+    ]
+
+
+def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
+    last_ns, period_ns = None, 1e9 / STILLS_FPS
+    for count, shot in enumerate(read_ahead(footage)):
+        time_ns = round(1e9 * (shot.index / STILLS_FPS if shot.time_s is None else shot.time_s))
+        if last_ns is not None:
+            time_ns = max(time_ns, last_ns + 1)
+            period_ns += max(1 / count, RATE_WEIGHT) * (time_ns - last_ns - period_ns)
+        last_ns = time_ns
+        yield Stored(time_ns, camera, shot, round(period_ns))

@@ -1,0 +1,57 @@
+"""A sample as a flat row of named values, for every table and stream that carries it."""
+
+from dataclasses import fields
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin
+
+from firmware_bridge.sample import Eye, EyeSample, GazeSample
+
+
+class Channel(NamedTuple):
+    name: str  # in a row, such as left_x
+    eye: Eye | None
+    field: str
+    kind: type  # of a value that is known
+    unit: str
+    meaning: str
+    code: int
+
+
+def _channels(record: type, eye: Eye | None = None) -> list[Channel]:
+    found = []
+    for field in fields(record):
+        if hasattr(field.type, "__metadata__"):
+            kind, about = get_args(field.type)
+            kind = get_args(kind)[0] if isinstance(kind, UnionType) else get_origin(kind) or kind
+            name = f"{eye}_{field.name}" if eye else field.name
+            found.append(Channel(name, eye, field.name, kind, *about))
+    return found
+
+
+EYE_CHANNELS = _channels(EyeSample)  # of either eye, under their bare names
+GAZE_CHANNELS = _channels(GazeSample)
+# Later channels come last, so that programs which count columns keep working.
+CHANNELS = sorted(
+    GAZE_CHANNELS + _channels(EyeSample, "left") + _channels(EyeSample, "right"),
+    key=lambda channel: channel.code,
+)
+
+
+def values_of(sample: GazeSample, channels: list[Channel] = CHANNELS) -> list[Any]:
+    """None stands for an unknown value."""
+    records = {None: sample, "left": sample.left, "right": sample.right}
+    return [getattr(records[channel.eye], channel.field, None) for channel in channels]
+
+
+def as_json(sample: GazeSample) -> dict[str, Any]:
+    eyes = {"left": eye_as_json(sample.left), "right": eye_as_json(sample.right)}
+    return {"valid": sample.valid, **_rounded(sample, GAZE_CHANNELS), **eyes}
+
+
+def eye_as_json(eye: EyeSample | None) -> dict[str, Any] | None:
+    return _rounded(eye, EYE_CHANNELS) if eye else None
+
+
+def _rounded(record: object, channels: list[Channel]) -> dict[str, Any]:
+    values = ((channel.field, getattr(record, channel.field)) for channel in channels)
+    return {name: round(value, 4) if isinstance(value, float) else value for name, value in values}

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from benchmarks.daemon_rig import true_calibration
+from calibration.model import Calibration, MountedCamera
+from edge.calibrating.keeper import Keeper
+
+EYES = {"right": "", "left": ""}
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return true_calibration(192)
+
+
+def test_nothing_is_in_force_until_the_scene_camera_has_been_tried(calibration):
+    keeper = Keeper("headset", EYES | {"scene": ""}, calibration)
+    assert (keeper.in_force, keeper.problem) == (None, None)
+    keeper.resize("scene", None)
+    assert keeper.in_force == calibration
+    keeper.resize("scene", (1280, 720))
+    assert keeper.in_force is None and "scene camera was" in keeper.problem
+
+
+def test_a_slip_of_one_wearer_never_moves_the_next(calibration):
+    keeper = Keeper("headset", EYES, calibration, "ana")
+    followed = keeper.in_force
+    keeper.choose("ben", bens := calibration.shifted({"left": (9, 9)}))
+    assert keeper.shift(followed, {"right": (5, 0)}) is None
+    assert (keeper.wearer, keeper.in_force) == ("ben", bens)
+
+
+@pytest.mark.parametrize("made_with", ["headset", "webcam"])
+@pytest.mark.parametrize("rig", ["headset", "webcam"])
+@pytest.mark.parametrize("sizes", [{}, {"right": MountedCamera(size=(240, 100))}])
+def test_a_calibration_holds_for_its_own_rig_whatever_its_sizes(calibration, made_with, rig, sizes):
+    text = calibration.model_copy(update={"rig": made_with, "views": sizes}).model_dump_json()
+    keeper = Keeper(rig, EYES, Calibration.model_validate_json(text))
+    assert bool(keeper.in_force) == (rig == made_with)
+    assert rig == made_with or f"made with a {made_with}" in keeper.problem
+
+
+@pytest.mark.parametrize(("size", "rig"), [((240, 100), "webcam"), ((192, 192), "headset")])
+def test_a_file_that_names_no_rig_is_known_by_its_size(calibration, size, rig):
+    fields = json.loads(calibration.model_dump_json(exclude={"rig"}))
+    fields["views"]["right"]["size"] = size
+    assert Calibration.model_validate(fields).rig == rig
