@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
+from edge.files.jpeg_habits import without_habits
+
 MAX_PIXELS = 64_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
-_PADDING = re.compile(r": [1-8] extraneous bytes before marker")
 
 # Pillow's. Our own limit is lower, and is an error.
 warnings.filterwarnings("ignore", r"Image size .* could be decompression bomb")
@@ -88,18 +89,27 @@ def decode_jpeg(data: bytes, colour: bool, thumbnail: bool = False) -> np.ndarra
     """
     width, height = (-(-side // 8) if thumbnail else side for side in jpeg_size(data))
     pixels = np.empty((height, width, 3) if colour else (height, width), np.uint8)
-    pixels[-1] = 0
     space, least_px = "BGR" if colour else "GRAY", int(thumbnail)  # 0 is the full size
     decode = partial(
-        simplejpeg.decode_jpeg, data, space, min_height=least_px, min_width=least_px, buffer=pixels
+        simplejpeg.decode_jpeg,
+        colorspace=space,
+        min_height=least_px,
+        min_width=least_px,
+        buffer=pixels,
     )
-    try:
-        decode(strict=True)
-    except ValueError as error:
-        if not _PADDING.search(str(error)):  # many sound USB cameras pad every frame
-            raise
-        if not pixels[-1].any():  # usually the padding comes last, when every row is done
-            decode(strict=False)
+
+    def first_warning(jpeg: bytes) -> str:
+        pixels[-1] = 0
+        try:
+            decode(jpeg, strict=True)
+        except ValueError as error:
+            return str(error)
+        return ""
+
+    if warning := first_warning(data):
+        sound, is_decoded = without_habits(data, warning, first_warning)
+        if not (is_decoded and pixels[-1].any()):  # a progressive JPEG warns before its first row
+            decode(sound, strict=False)
     return pixels
 
 
