@@ -1,12 +1,14 @@
 """Serial ports, and a sender that a frame loop can call without ever waiting."""
 
 import errno
+import logging
 import math
 import os
 import threading
 import time
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 import serial
 
@@ -24,7 +26,18 @@ REMEDIES = {
     errno.ENOENT: "check the cable and the name (ls /dev/serial/by-id)",
     errno.EACCES: "join its group (sudo usermod -aG dialout $USER) and log in again",
     errno.EBUSY: "stop the program that holds it",
+    errno.ENODEV: "check the cable",
+    errno.ENXIO: "check the cable",
+    errno.EIO: "check the cable",
 }
+USB_DEVICES = Path("/sys/bus/usb/devices")
+CH340_VENDOR = "1a86"
+
+log = logging.getLogger(__name__)
+
+
+class PortUnavailable(OSError):
+    """Not there yet, or not ours yet: udev and ModemManager hold a new port for a moment."""
 
 
 def check_baud(baud: int, rate_hz: float) -> None:
@@ -43,13 +56,37 @@ def open_port(device: str, baud: int, timeout_s: float = 0.0) -> serial.Serial:
         return serial.Serial(os.fspath(device), baud, timeout=timeout_s)
     except Exception as error:  # pyserial also lets termios.error and OverflowError through
         code = getattr(error, "errno", None) or 0
-        cause = os.strerror(code) if code else f"it is no serial port that takes {baud} baud"
-        remedy = REMEDIES.get(code, "name a port such as /dev/ttyACM0")
-        raise OSError(f"cannot open the serial port {device}: {cause}; {remedy}") from error
+        path = Path(device)
+        is_something_else = os.path.exists(path) and not path.is_char_device()
+        if code not in REMEDIES or is_something_else:
+            raise OSError(
+                f"cannot open the serial port {device}: it is no serial port that takes "
+                f"{baud} baud; name a port such as /dev/ttyACM0"
+            ) from error
+        remedy = REMEDIES[code]
+        if code == errno.ENOENT and _has_idle_ch340():
+            remedy = (
+                "a CH340 adapter is plugged in but has no port: install the ch341 driver, "
+                "which JetPack may lack, and remove brltty, which takes such adapters"
+            )
+        raise PortUnavailable(
+            f"cannot open the serial port {device}: {os.strerror(code)}; {remedy}"
+        ) from error
+
+
+def _has_idle_ch340() -> bool:
+    with suppress(OSError):
+        return any(
+            vendor.read_text().strip() == CH340_VENDOR
+            and any("ff" in it.read_text() for it in vendor.parent.glob("*/bInterfaceClass"))
+            and not any(vendor.parent.glob("*/tty*"))
+            for vendor in USB_DEVICES.glob("*/idVendor")
+        )
+    return False
 
 
 class SerialSender:
-    """Drops samples that the line cannot take now, and reopens a port that vanishes.
+    """Drops samples that the line cannot take now, and waits for a port that is not there.
 
     It writes to the descriptor itself, because pyserial's non-blocking write spins on a full
     buffer. Call it from one thread.
@@ -58,8 +95,9 @@ class SerialSender:
     def __init__(self, device: str, baud: int = DEFAULT_BAUD, rate_hz: float = 200.0) -> None:
         check_baud(baud, rate_hz)
         self.dropped = 0
+        self.problem: str | None = None  # why there is no port just now, with the remedy
         self._device, self._baud = device, baud
-        self._port: serial.Serial | None = open_port(device, baud)
+        self._port: serial.Serial | None = None
         self._decoder = wire.StreamDecoder()
         self._replies: deque[bytes] = deque(maxlen=16)
         self._unsent = wire.DELIMITER  # ends whatever the receiver heard before
@@ -67,6 +105,10 @@ class SerialSender:
         self._last_sent_s = time.monotonic()
         self._closing = threading.Event()
         self._reopener: threading.Thread | None = None
+        try:
+            self._port = open_port(device, baud)
+        except PortUnavailable as error:
+            self._wait_for_port(str(error))
 
     @property
     def connected(self) -> bool:
@@ -122,8 +164,7 @@ class SerialSender:
                     return True
         except OSError:
             self._port, self._unsent = None, wire.DELIMITER
-            self._reopener = threading.Thread(target=self._reopen, args=(port,), daemon=True)
-            self._reopener.start()
+            self._wait_for_port(f"the serial port {self._device} has gone; check its cable", port)
             return False
         if time.monotonic() - self._last_sent_s > STALE_S:
             _discard_output(port)
@@ -139,12 +180,25 @@ class SerialSender:
         self._queued += written
         return data[written:]
 
-    def _reopen(self, lost: serial.Serial) -> None:
+    def _wait_for_port(self, problem: str, lost: serial.Serial | None = None) -> None:
         """On a thread, because closing and opening a USB port can take long."""
-        _close_promptly(lost)
+        self.problem = problem
+        self._reopener = threading.Thread(target=self._reopen, args=(lost,), daemon=True)
+        self._reopener.start()
+
+    def _reopen(self, lost: serial.Serial | None) -> None:
+        log.warning("No gaze goes out on serial until this is mended: %s", self.problem)
+        if lost:
+            _close_promptly(lost)
         while not self._closing.wait(REOPEN_INTERVAL_S):
-            with suppress(OSError):
-                self._port = open_port(self._device, self._baud)
+            try:
+                port = open_port(self._device, self._baud)
+            except OSError as error:
+                self.problem = str(error)
+            else:
+                self.problem, self._last_sent_s = None, time.monotonic()
+                self._port = port
+                log.info("The serial port %s is open.", self._device)
                 return
 
 

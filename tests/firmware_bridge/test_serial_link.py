@@ -1,6 +1,7 @@
 import os
 import select
 import time
+from contextlib import closing
 
 import pytest
 import serial
@@ -57,13 +58,22 @@ def test_a_slow_line_is_refused_with_the_rate_needed():
         SerialSender("unused", baud=57_600, rate_hz=200)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("absent", "No such file"), ("file", "no serial port")]
-)
-def test_a_wrong_device_is_named(tmp_path, name, cause):
+@pytest.mark.parametrize("name", ["file", ".", "file/below", "/dev/null"])
+def test_what_is_no_serial_port_is_refused(tmp_path, name):
     (tmp_path / "file").touch()
-    with pytest.raises(OSError, match=f"{name}: .*{cause}"):
+    with pytest.raises(OSError, match=r"no serial port .* name a port such as"):
         SerialSender(tmp_path / name)
+
+
+@pytest.mark.parametrize(("has_port", "remedy"), [(False, "ch341 driver"), (True, "the cable")])
+def test_an_adapter_without_its_driver_is_named(tmp_path, monkeypatch, has_port, remedy):
+    interface = tmp_path / "1-2/1-2:1.0"
+    (interface / ("ttyUSB0" if has_port else "power")).mkdir(parents=True)
+    (interface / "bInterfaceClass").write_text("ff\n")
+    (interface.parent / "idVendor").write_text("1a86\n")
+    monkeypatch.setattr(serial_link, "USB_DEVICES", tmp_path)
+    with closing(SerialSender(tmp_path / "absent")) as sender:
+        assert "absent: No such file" in sender.problem and remedy in sender.problem
 
 
 def test_a_full_buffer_drops_whole_samples_and_keeps_replies(pty, sender, monkeypatch):
@@ -110,13 +120,14 @@ def test_a_vanished_port_is_reopened(tmp_path):
     os.close(near), os.close(far)
     sender.send(wire.encode(sample(0)))
     assert (sender.connected, sender.dropped, sender.poll()) == (False, 1, [])
+    assert str(link) in sender.problem
 
     near, far, name = open_pty()
     link.symlink_to(name)
     while not sender.connected:
         time.sleep(0.02)
     sender.send(wire.encode(sample(1)))
-    assert drain(near) == [sample(1)]
+    assert (drain(near), sender.problem) == ([sample(1)], None)
     sender.close()
     os.close(near), os.close(far)
     assert len(os.listdir("/proc/self/fd")) <= descriptors
