@@ -1,6 +1,7 @@
 """A sample as a flat row of named values, for every table and stream that carries it."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from types import UnionType
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -35,12 +36,22 @@ CHANNELS = sorted(
     GAZE_CHANNELS + _channels(EyeSample, "left") + _channels(EyeSample, "right"),
     key=lambda channel: channel.code,
 )
+LATER_CHANNELS = [channel for channel in CHANNELS if channel.code]
 
 
 def values_of(sample: GazeSample, channels: list[Channel] = CHANNELS) -> list[Any]:
     """None stands for an unknown value."""
     records = {None: sample, "left": sample.left, "right": sample.right}
     return [getattr(records[channel.eye], channel.field, None) for channel in channels]
+
+
+def with_values(sample: GazeSample, values: Mapping[Channel, Any]) -> GazeSample:
+    def of(eye: Eye | None) -> dict[str, Any]:
+        return {channel.field: value for channel, value in values.items() if channel.eye == eye}
+
+    left = sample.left and replace(sample.left, **of("left"))
+    right = sample.right and replace(sample.right, **of("right"))
+    return replace(sample, left=left, right=right, **of(None))
 
 
 def as_json(sample: GazeSample) -> dict[str, Any]:

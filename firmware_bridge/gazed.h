@@ -16,12 +16,19 @@
 #define GAZED_COMMAND_BYTES 9
 #define GAZED_NO_SCENE_FRAME UINT32_C(0xFFFFFFFF)
 
-typedef enum { GAZED_NOTHING, GAZED_SAMPLE, GAZED_COMMAND, GAZED_REPLY } gazed_type;
+typedef enum { GAZED_NOTHING, GAZED_SAMPLE, GAZED_COMMAND, GAZED_REPLY, GAZED_CHANNELS } gazed_type;
 enum { GAZED_EYE_ABSENT, GAZED_EYE_OPEN, GAZED_EYE_MEDIUM, GAZED_EYE_CLOSED };
 enum { GAZED_VALID, GAZED_CLOSED, GAZED_NO_PUPIL, GAZED_UNCALIBRATED, GAZED_CAMERA_LOST };
 enum { GAZED_LOST_LEFT = 1, GAZED_LOST_RIGHT = 2, GAZED_LOST_SCENE = 4 };
 enum { GAZED_STATUS = 1, GAZED_CALIBRATE, GAZED_VALIDATE, GAZED_RECENTRE, GAZED_FINISH, GAZED_CANCEL };
 enum { GAZED_ACCEPTED = 1, GAZED_REFUSED, GAZED_SUCCEEDED, GAZED_FAILED };
+enum { GAZED_BOTH, GAZED_LEFT, GAZED_RIGHT }; /* whose channel it is */
+enum { /* for gazed_channel, as in docs/channels.md */
+    GAZED_APERTURE_PX = 1,
+    GAZED_OPENNESS = 2,
+    GAZED_IRIS_PX = 3,
+    GAZED_CHANNELS_END
+};
 
 typedef struct {
     uint8_t state; /* GAZED_EYE_... */
@@ -57,6 +64,9 @@ typedef struct {
     /* Private. */
     uint8_t packet[GAZED_MAX_PACKET], length, block_left;
     bool in_packet, too_long, has_sample;
+    uint32_t channels_sequence;
+    uint8_t channels_known[GAZED_CHANNELS_END]; /* a bit for each of GAZED_BOTH to GAZED_RIGHT */
+    float channels[GAZED_CHANNELS_END][3];
 } gazed_decoder;
 
 static inline uint16_t gazed_crc_(const uint8_t *bytes, uint8_t length) {
@@ -145,6 +155,24 @@ static inline bool gazed_read_reply_(gazed_decoder *decoder) {
     return true;
 }
 
+static inline bool gazed_read_channels_(gazed_decoder *decoder) {
+    const uint8_t *at = decoder->packet + 5, *end = decoder->packet + decoder->length - 2;
+    uint32_t sequence = gazed_u32_(decoder->packet + 1);
+    uint8_t code;
+    if (decoder->length < 7 || (decoder->length - 7) % 5) return false;
+    for (code = 0; code < GAZED_CHANNELS_END; code++)
+        if (sequence != decoder->channels_sequence) decoder->channels_known[code] = 0;
+    decoder->channels_sequence = sequence;
+    for (; at < end; at += 5) {
+        uint8_t whose = at[0] & 3;
+        code = at[0] >> 2;
+        if (code >= GAZED_CHANNELS_END || whose > GAZED_RIGHT || !gazed_is_finite_(at + 1)) continue;
+        decoder->channels[code][whose] = gazed_f32_(at + 1);
+        decoder->channels_known[code] = (uint8_t)(decoder->channels_known[code] | 1 << whose);
+    }
+    return true;
+}
+
 static inline gazed_type gazed_read_packet_(gazed_decoder *decoder) {
     const uint8_t *at = decoder->packet;
     uint8_t body = (uint8_t)(decoder->length - 2);
@@ -154,6 +182,8 @@ static inline gazed_type gazed_read_packet_(gazed_decoder *decoder) {
         return GAZED_SAMPLE;
     if (at[0] == (GAZED_VERSION << 4 | GAZED_REPLY) && gazed_read_reply_(decoder))
         return GAZED_REPLY;
+    if (at[0] == (GAZED_VERSION << 4 | GAZED_CHANNELS) && gazed_read_channels_(decoder))
+        return GAZED_CHANNELS;
     return GAZED_NOTHING;
 }
 
@@ -164,7 +194,7 @@ static inline gazed_type gazed_feed(gazed_decoder *decoder, uint8_t byte) {
         if (decoder->in_packet && type == GAZED_NOTHING) decoder->damaged++;
         decoder->length = decoder->block_left = 0;
         decoder->in_packet = decoder->too_long = false;
-        return type;
+        return type == GAZED_CHANNELS ? GAZED_NOTHING : type;
     }
     /* COBS: each block starts with its length, which after the first also stands for a zero. */
     if (decoder->block_left) {
@@ -177,6 +207,19 @@ static inline gazed_type gazed_feed(gazed_decoder *decoder, uint8_t byte) {
     else if (decoder->length == GAZED_MAX_PACKET) decoder->too_long = true;
     else decoder->packet[decoder->length++] = byte;
     return GAZED_NOTHING;
+}
+
+/* Call it when gazed_feed has returned GAZED_SAMPLE. Returns whether that sample has the channel:
+ *
+ *     if (gazed_channel(&decoder, GAZED_RIGHT, GAZED_OPENNESS, &openness)) ...
+ */
+static inline bool gazed_channel(const gazed_decoder *decoder, uint8_t whose, uint8_t code,
+                                 float *value) {
+    if (decoder->channels_sequence != decoder->sample.sequence) return false;
+    if (code >= GAZED_CHANNELS_END || whose > GAZED_RIGHT) return false;
+    if (!(decoder->channels_known[code] >> whose & 1)) return false;
+    *value = decoder->channels[code][whose];
+    return true;
 }
 
 /* Fills `out` with the bytes to send. Replies repeat `request`. `points` is 5 or 9 for a marker

@@ -56,6 +56,11 @@ class EyeSample:
     minor: Annotated[Number, About("px", "The full length of its shorter axis.")] = None
     angle_deg: Annotated[Number, About("°", "The longer axis's turn from +x towards +y.")] = None
     confidence: Annotated[float, About("0 to 1", "The chance that the centre is right.")] = 0.0
+    aperture_px: Annotated[
+        Number, About("px", "The largest circle between the lids, across.", 1)
+    ] = None
+    openness: Annotated[Number, About("0 to 1", "From shut to this wearer's usual gap.", 2)] = None
+    iris_px: Annotated[Number, About("px", "The full width of the iris.", 3)] = None
 
     def __iter__(self) -> Iterator[Any]:
         """Unpacks as `state, x, y, major, minor, confidence`."""

@@ -40,8 +40,8 @@ class PortUnavailable(OSError):
     """Not there yet, or not ours yet: udev and ModemManager hold a new port for a moment."""
 
 
-def check_baud(baud: int, rate_hz: float) -> None:
-    needed = math.ceil(wire.SERIAL_SAMPLE_BYTES * BITS_PER_BYTE * rate_hz)
+def check_baud(baud: int, rate_hz: float, sample_bytes: int = wire.SERIAL_SAMPLE_BYTES) -> None:
+    needed = math.ceil(sample_bytes * BITS_PER_BYTE * rate_hz)
     if baud < needed:
         usual = next((usual for usual in USUAL_BAUDS if usual >= needed), needed)
         raise ValueError(
@@ -114,8 +114,9 @@ class SerialSender:
     def connected(self) -> bool:
         return self._port is not None
 
-    def send(self, packet: bytes) -> None:
-        if not (self._send_replies() and self._offer(wire.frame(packet))):
+    def send(self, *packets: bytes) -> None:
+        """All the packets of one sample, or none of them."""
+        if not (self._send_replies() and self._offer(b"".join(map(wire.frame, packets)))):
             self.dropped += 1
 
     def reply(self, reply: Reply) -> None:

@@ -4,16 +4,26 @@ import math
 import struct
 from binascii import crc_hqx
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cobs import cobs
 
+from firmware_bridge.channels import LATER_CHANNELS, Channel, values_of, with_values
 from firmware_bridge.commands import Action, Command, Outcome, Reply
 from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
+
+
+class ChannelValues(NamedTuple):
+    """Channels that the frozen sample packet lacks. They go ahead of the sample."""
+
+    sequence: int
+    values: dict[Channel, float]
+
 
 Message = GazeSample | Command | Reply
 
 VERSION = 1
-SAMPLE, COMMAND, REPLY = 1, 2, 3
+SAMPLE, COMMAND, REPLY, CHANNELS = 1, 2, 3, 4
 DELIMITER = b"\0"
 MAX_PACKET_BYTES = 128
 MAX_MESSAGE_BYTES = 96
@@ -22,8 +32,15 @@ _SAMPLE = struct.Struct("<IqHIffBB11s11s")
 _EYE = struct.Struct("<BhhhhBB")
 _COMMAND = struct.Struct("<BBB")
 _REPLY = struct.Struct("<BBBBf")
+_SEQUENCE, _VALUE = struct.Struct("<I"), struct.Struct("<Bf")
+_VALUES_A_PACKET = (MAX_PACKET_BYTES - 3 - _SEQUENCE.size) // _VALUE.size
+_CHANNEL_OF_ID = {it.code << 2 | (None, "left", "right").index(it.eye): it for it in LATER_CHANNELS}
 
 SERIAL_SAMPLE_BYTES = 1 + _SAMPLE.size + 2 + 2  # header, fields, CRC, COBS and its delimiter
+SERIAL_CHANNEL_BYTES = (  # at most, for each sample
+    math.ceil(len(LATER_CHANNELS) / _VALUES_A_PACKET) * (1 + _SEQUENCE.size + 2 + 2)
+    + len(LATER_CHANNELS) * _VALUE.size
+)
 
 _REASONS = (None, NoGaze.CLOSED, NoGaze.NO_PUPIL, NoGaze.UNCALIBRATED, NoGaze.CAMERA_LOST)
 _STATES = (None, EyeState.OPEN, EyeState.MEDIUM, EyeState.CLOSED)
@@ -44,11 +61,24 @@ def encode(message: Message) -> bytes:
         kind, fields = COMMAND, _COMMAND.pack(message.action, message.request, message.points)
     else:
         kind, fields = REPLY, _pack_reply(message)
-    body = bytes([VERSION << 4 | kind]) + fields
-    return body + _crc(body)
+    return _packet(kind, fields)
 
 
-def decode(packet: bytes) -> Message:
+def encode_channels(sample: GazeSample) -> list[bytes]:
+    """The packets of the sample's later channels: none if all of those are unknown."""
+    values = [
+        _VALUE.pack(id_, value)
+        for id_, value in zip(_CHANNEL_OF_ID, values_of(sample, LATER_CHANNELS), strict=True)
+        if value is not None and abs(value) <= _MAX_FLOAT32
+    ]
+    sequence = _SEQUENCE.pack(sample.sequence % 2**32)
+    return [
+        _packet(CHANNELS, b"".join((sequence, *values[first : first + _VALUES_A_PACKET])))
+        for first in range(0, len(values), _VALUES_A_PACKET)
+    ]
+
+
+def decode(packet: bytes) -> Message | ChannelValues:
     """Raises ValueError for anything but one whole packet of this version."""
     if not 3 <= len(packet) <= MAX_PACKET_BYTES or packet[-2:] != _crc(packet[:-2]):
         raise ValueError("a damaged or foreign packet")
@@ -75,6 +105,7 @@ class StreamDecoder:
         self.damaged = 0
         self.last_problem = ""
         self._unfinished = b""
+        self._ahead = ChannelValues(-1, {})
 
     def feed(self, data: bytes) -> list[Message]:
         *frames, rest = (self._unfinished + data).split(DELIMITER)
@@ -83,17 +114,31 @@ class StreamDecoder:
 
     def feed_packet(self, packet: bytes) -> list[Message]:
         try:
-            return [decode(packet)]
+            message = decode(packet)
         except ValueError as error:
             self.damaged += 1
             self.last_problem = str(error)
             return []
+        sequence, values = self._ahead
+        if isinstance(message, ChannelValues):
+            kept = values if message.sequence == sequence else {}
+            self._ahead = ChannelValues(message.sequence, kept | message.values)
+            return []
+        if isinstance(message, GazeSample) and values:
+            self._ahead = ChannelValues(-1, {})
+            return [with_values(message, values) if message.sequence == sequence else message]
+        return [message]
 
     def _unframe(self, framed: bytes) -> list[Message]:
         try:
             return self.feed_packet(cobs.decode(framed))
         except cobs.DecodeError:
             return self.feed_packet(b"")
+
+
+def _packet(kind: int, fields: bytes) -> bytes:
+    body = bytes([VERSION << 4 | kind]) + fields
+    return body + _crc(body)
 
 
 def _crc(body: bytes) -> bytes:
@@ -225,8 +270,20 @@ def _unpack_reply(fields: bytes) -> Reply:
     )
 
 
-_UNPACKERS: dict[int, Callable[[bytes], Message]] = {
+def _unpack_channels(fields: bytes) -> ChannelValues:
+    """A channel of a later release is passed over."""
+    (sequence,) = _SEQUENCE.unpack_from(fields)
+    values = {
+        _CHANNEL_OF_ID[id_]: value
+        for id_, value in _VALUE.iter_unpack(fields[_SEQUENCE.size :])
+        if id_ in _CHANNEL_OF_ID and math.isfinite(value)
+    }
+    return ChannelValues(sequence, values)
+
+
+_UNPACKERS: dict[int, Callable[[bytes], Message | ChannelValues]] = {
     SAMPLE: _unpack_sample,
     COMMAND: _unpack_command,
     REPLY: _unpack_reply,
+    CHANNELS: _unpack_channels,
 }

@@ -22,6 +22,7 @@ class Event:
     amplitude_deg: float | None = None
     peak_deg_s: float | None = None
     confidence: float | None = None
+    depth: float | None = None  # the share of the gap between the lids that a blink closed
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ class Cameras(Section):
 
 class Udp(Section):
     destinations: list[str] = []
+    channels: bool = True
 
     @field_validator("destinations")
     @classmethod
@@ -75,6 +76,7 @@ class Udp(Section):
 class Serial(Section):
     device: str = Field(min_length=1)
     baud: int = Field(115_200, gt=0, le=20_000_000)
+    channels: bool = False
 
 
 class Recording(Section):

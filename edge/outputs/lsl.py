@@ -10,7 +10,7 @@ from edge import __version__
 from edge.core.notices import Annotation, EventFound, Notice
 from edge.outputs.output import Host, Output
 from edge.outputs.table import LslSettings
-from firmware_bridge.channels import CHANNELS, values_of
+from firmware_bridge.channels import CHANNELS, LATER_CHANNELS, values_of
 from firmware_bridge.sample import EyeState, GazeSample
 
 try:
@@ -31,7 +31,7 @@ for _eye in ("left", "right"):
     _FIRST[f"{_eye}_confidence"] = f"{_eye}_confidence", "Confidence"
     _FIRST[f"{_eye}_state"] = f"{_eye}_state", "EyeState"
 _CHANNELS = [it for name in _FIRST for it in CHANNELS if it.name == name]
-_CHANNELS += [it for it in CHANNELS if it.code]
+_CHANNELS += LATER_CHANNELS
 _XDF_UNITS = {"px": "pixels", "0 to 1": "normalized", "°": "degrees", "": "code"}
 _STATE_CODES = {EyeState.OPEN: 0, EyeState.MEDIUM: 1, EyeState.CLOSED: 2}
 _MACHINE_ID = Path("/etc/machine-id")

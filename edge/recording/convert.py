@@ -20,7 +20,7 @@ from firmware_bridge.sample import GazeSample
 
 GAZE, PUPIL_GAZE = "gaze.csv", "gaze_positions.csv"
 EVENTS, ANNOTATIONS, VIDEO = "events.csv", "annotations.csv", "scene_gaze.mp4"
-_EVENT_FIELDS = ("x", "y", "dispersion_deg", "amplitude_deg", "peak_deg_s", "confidence")
+_EVENT_FIELDS = ("x", "y", "dispersion_deg", "amplitude_deg", "peak_deg_s", "confidence", "depth")
 _PUPIL_2D = ("gaze_timestamp", "world_index", "confidence", "norm_pos_x", "norm_pos_y", "base_data")
 _PUPIL_VECTORS = "gaze_point_3d", "eye_center0_3d", "gaze_normal0", "eye_center1_3d", "gaze_normal1"
 _PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "xyz")

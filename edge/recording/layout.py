@@ -13,7 +13,8 @@ from edge.core.notices import Notice
 from firmware_bridge.channels import CHANNELS, values_of
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # has more columns than version 1, which 0.3.0 would call damage
+READABLE_VERSIONS = 1, 2
 INFO = "recording.json"
 SAMPLES = "samples.csv"
 NOTICES = "notices.jsonl"

@@ -38,12 +38,12 @@ class NativeRecording(Recording):
             with path.open("rb") as file:
                 self.info = json.loads(file.read(MAX_LINE_BYTES))
             version = self.info["format_version"]
-            if version == layout.FORMAT_VERSION:
+            if version in layout.READABLE_VERSIONS:
                 asked_ns = layout.checked_ns(self.info["start_ns"])
                 self._unix_offset_ns = layout.checked_ns(self.info["start_unix_ns"]) - asked_ns
         except layout.MALFORMED as error:
             raise ValueError(f"{path} is damaged ({error}); copy the recording again") from error
-        if version != layout.FORMAT_VERSION:
+        if version not in layout.READABLE_VERSIONS:
             raise ValueError(f"{path} has format version {version}; upgrade gazed to read it")
         frames = {name: next(self._entries(name), None) for name in layout.CAMERAS}
         self.cameras = tuple(name for name in frames if frames[name])

@@ -8,62 +8,14 @@ from itertools import islice
 import numpy as np
 
 from calibration.lens import Lens
+from edge.tracking.blinks import BlinkDetector
 from edge.tracking.events_movements import MS, Event, MovementDetector, Point
-from firmware_bridge.sample import EyeState, GazeSample
+from firmware_bridge.sample import GazeSample
 
-__all__ = ["Event", "EventDetector", "eyes_closed", "find_events"]
+__all__ = ["Event", "EventDetector", "find_events"]
 
-MIN_BLINK_NS = 20 * MS
-MAX_BLINK_NS = 500 * MS
-MAX_FLICKER_NS = 30 * MS  # a pupil glimpsed for less does not split a blink in two
-MAX_SILENCE_NS = 250 * MS  # with no samples for longer, nothing is known of the lids
 RECALIBRATING_NS = 150 * MS  # for a new calibration to reach the frame loop
 _BATCH = 4096
-
-
-def eyes_closed(sample: GazeSample) -> bool:
-    """Every eye that has a frame is closed, so a wink is not a blink."""
-    left, right = sample.left or sample.right, sample.right or sample.left
-    return bool(left and right and left.state is right.state is EyeState.CLOSED)
-
-
-class BlinkDetector:
-    def __init__(self) -> None:
-        self._last_ns = 0
-        self._onset_ns: int | None = None
-        self._opened_ns: int | None = None
-        self._onsets_told = 0
-
-    def push(self, time_ns: int, closed: bool) -> list[Event]:
-        silence = not 0 <= time_ns - self._last_ns <= MAX_SILENCE_NS
-        reopened = self._opened_ns is not None and time_ns - self._opened_ns > MAX_FLICKER_NS
-        events = self.finish() if silence or reopened else []
-        self._last_ns = time_ns
-        if closed:
-            self._opened_ns = None
-            self._onset_ns = time_ns if self._onset_ns is None else self._onset_ns
-        if self._onset_ns is None or self._opened_ns is not None:
-            return events
-        closed_ns = time_ns - self._onset_ns
-        if self._onsets_told == 0 and closed_ns >= MIN_BLINK_NS:
-            events.append(Event("blink_onset", self._onset_ns, closed_ns))
-            self._onsets_told = 1
-        if self._onsets_told == 1 and closed_ns > MAX_BLINK_NS:
-            events.append(Event("closure_onset", self._onset_ns, closed_ns))
-            self._onsets_told = 2
-        if not closed:
-            self._opened_ns = time_ns
-            if not self._onsets_told:  # stray closed frames must not add up to a blink
-                self.finish()
-        return events
-
-    def finish(self) -> list[Event]:
-        onset_ns, told = self._onset_ns, self._onsets_told
-        end_ns = self._last_ns if self._opened_ns is None else self._opened_ns
-        self._onset_ns, self._opened_ns, self._onsets_told = None, None, 0
-        if onset_ns is None or not told:
-            return []
-        return [Event("blink" if told == 1 else "closure", onset_ns, end_ns - onset_ns)]
 
 
 class EventDetector:
@@ -84,7 +36,7 @@ class EventDetector:
         directions, events = iter(rays), []
         for sample in samples:
             time_ns, x, y = sample.capture_ns, sample.gaze_x, sample.gaze_y
-            events += self._blinks.push(time_ns, eyes_closed(sample))
+            events += self._blinks.push(sample)
             point = None
             if rays and x is not None and y is not None:
                 point = Point(time_ns, next(directions), x, y, sample.confidence)

@@ -22,8 +22,10 @@ from firmware_bridge import (
     Reply,
     wire,
 )
+from firmware_bridge.channels import LATER_CHANNELS, with_values
 from tests.firmware_bridge.samples import framed, sample, varied_messages, with_crc
 
+CHANNEL_OF = {(channel.code, channel.eye): channel for channel in LATER_CHANNELS}
 SOURCES = Path(__file__).with_name("c")
 STRICT = ["-Wall", "-Wextra", "-Werror", f"-I{Path(firmware_bridge.__file__).parent}"]
 C99 = [*STRICT, "-std=c99", "-pedantic", "-Wconversion", "-Wdouble-promotion", SOURCES / "dump.c"]
@@ -47,6 +49,15 @@ def damaged_stream(count):
     for message in varied_messages(count):
         whole, cut = framed(message), rng.randrange(1, 11)
         body = wire.encode(message)[:-2]
+        if isinstance(message, GazeSample):
+            values = {
+                it: rng.gauss(0, 50)
+                for it in LATER_CHANNELS
+                if it.kind is float and rng.random() < 0.5
+            }
+            for packet in wire.encode_channels(with_values(message, values)):
+                later = with_crc(packet[:5] + b"\xfd\0\0\x80\x3f\x06" + b"\xff" * 4)
+                stream += wire.frame(rng.choice([packet, packet, later, with_crc(packet[:-3])]))
         stream += rng.choice(
             [
                 *[whole] * 8,
@@ -95,7 +106,11 @@ def read_dump(path):
             head = sequence, capture_ns, latency_us * 1000, None if scene == 2**32 - 1 else scene
             middle = *(gaze[:2] if valid else (None, None)), fraction(gaze[2])
             tail = [None, *NoGaze][reason], eye(), eye(), tuple(cameras)
-            messages.append(GazeSample(*head, *middle, *tail))
+            values = {}
+            while code := take("I")[0]:
+                whose, value = take("If")
+                values[CHANNEL_OF[code, (None, "left", "right")[whose]]] = value
+            messages.append(with_values(GazeSample(*head, *middle, *tail), values))
         else:
             action, request, outcome, *flags, accuracy, command = take("6If9s")
             assert command == b"\0" + framed(Command(Action(action), request, 9 * flags[1]))

@@ -124,7 +124,9 @@ def test_another_version_is_named():
 @given(st.integers(0x10, 0x14), st.binary(max_size=12) | st.binary(min_size=50, max_size=50))
 def test_any_fields_under_a_good_crc_decode_or_are_refused(header, fields):
     with suppress(ValueError):
-        assert isinstance(wire.decode(with_crc(bytes([header]) + fields)), wire.Message)
+        assert isinstance(
+            wire.decode(with_crc(bytes([header]) + fields)), wire.Message | wire.ChannelValues
+        )
 
 
 @given(st.binary(max_size=400), st.integers(1, 80))

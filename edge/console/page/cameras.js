@@ -36,7 +36,8 @@ async function showCamera(card, camera, gaze) {
   }
   const context = drawPicture(canvas, await decode("jpeg", camera.jpeg), camera.size);
   if (camera.eye) {
-    showPill(pill, camera.eye.state, camera.eye.state);
+    const { state, openness } = camera.eye;
+    showPill(pill, openness === null ? state : `${state}, lids ${Math.round(100 * openness)}%`, state);
     // A webcam's features are not pixels.
     if (webcam) return;
     if (camera.eye.x !== null) drawPupil(context, camera.eye, getComputedStyle(pill).color);

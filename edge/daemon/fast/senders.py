@@ -7,7 +7,6 @@ from firmware_bridge.sample import GazeSample
 from firmware_bridge.serial_link import BITS_PER_BYTE, SerialSender, check_baud
 from firmware_bridge.udp import UdpSender
 
-SAMPLE_BITS = wire.SERIAL_SAMPLE_BYTES * BITS_PER_BYTE
 RATE_ERROR = 0.1  # of a rate measured over the first frames
 
 
@@ -16,19 +15,26 @@ class Senders:
         self._udp = UdpSender(settings.udp.destinations)
         self._serial: SerialSender | None = None
         self._baud = settings.serial.baud if settings.serial else None
+        self._udp_channels = settings.udp.channels and bool(settings.udp.destinations)
+        self._serial_channels = bool(settings.serial and settings.serial.channels)
+        self._bytes = wire.SERIAL_SAMPLE_BYTES + self._serial_channels * wire.SERIAL_CHANNEL_BYTES
         if settings.serial:
             rate_hz = max(camera.fps or 0 for camera in settings.cameras.eyes.values())
+            check_baud(settings.serial.baud, rate_hz, self._bytes)
             self._serial = SerialSender(settings.serial.device, settings.serial.baud, rate_hz)
 
     def check_measured_rate(self, rate_hz: float) -> None:
         """For cameras whose rate the settings do not give."""
-        if self._baud and self._baud < SAMPLE_BITS * rate_hz * (1 - RATE_ERROR):
-            check_baud(self._baud, round(rate_hz))
+        if self._baud and self._baud < self._bytes * BITS_PER_BYTE * rate_hz * (1 - RATE_ERROR):
+            check_baud(self._baud, round(rate_hz), self._bytes)
 
     def send(self, sample: GazeSample) -> None:
         packet = wire.encode(sample)
+        ahead = wire.encode_channels(sample) if self._udp_channels or self._serial_channels else []
         if self._serial:
-            self._serial.send(packet)
+            self._serial.send(*ahead * self._serial_channels, packet)
+        for channels in ahead * self._udp_channels:
+            self._udp.send(channels)
         self._udp.send(packet)
 
     def commands(self) -> list[Command]:

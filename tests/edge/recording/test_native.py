@@ -95,8 +95,8 @@ def test_refusals(tmp_path):
         open_recording(tmp_path)
     with pytest.raises(ValueError, match="no left video; its cameras are: right"):
         open_recording(FIXTURE).footage("left")
-    with pytest.raises(ValueError, match="format version 2; upgrade"):
-        open_recording(changed_copy(tmp_path, "recording.json", lambda _: b'{"format_version": 2}'))
+    with pytest.raises(ValueError, match="format version 3; upgrade"):
+        open_recording(changed_copy(tmp_path, "recording.json", lambda _: b'{"format_version": 3}'))
 
 
 def test_columns_are_read_by_name_and_absent_ones_are_unknown(tmp_path):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from benchmarks import events as benchmark
 from benchmarks.recording import CALIBRATION, START_NS, TARGETS_PX, scanpath
+from edge.calibrating.keeper import Keeper
 from edge.pipeline.events import EventService
 from edge.tracking.events import EventDetector, find_events
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample
@@ -86,7 +87,7 @@ def test_an_assumed_lens_gives_events_without_angles():
 
 def test_live_events_are_the_offline_ones():
     notices = []
-    service = EventService(notices.append, lambda: CALIBRATION)
+    service = EventService(Keeper("headset", {"right": ""}, CALIBRATION), notices.append)
     for sample in scanpath(4.2):
         service.on_sample(sample)
     live = [(n.time_ns, n.subject, n.details["duration_ms"]) for n in notices]

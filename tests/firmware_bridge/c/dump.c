@@ -54,6 +54,15 @@ static void dump_sample(const gazed_sample *sample) {
     dump_eye(&sample->left), dump_eye(&sample->right);
 }
 
+static void dump_channels(const gazed_decoder *decoder) {
+    uint8_t whose, code;
+    float value;
+    for (whose = GAZED_BOTH; whose <= GAZED_RIGHT; whose++)
+        for (code = 1; code <= GAZED_CHANNELS_END; code++)
+            if (gazed_channel(decoder, whose, code, &value)) whole(code), whole(whose), real(value);
+    whole(0);
+}
+
 static void dump_reply(const gazed_reply *reply) {
     const char *letter = reply->message;
     uint8_t command[GAZED_COMMAND_BYTES];
@@ -72,7 +81,7 @@ int main(void) {
     begin();
     while (get(&byte)) {
         gazed_type type = gazed_feed(&decoder, byte);
-        if (type == GAZED_SAMPLE) dump_sample(&decoder.sample);
+        if (type == GAZED_SAMPLE) dump_sample(&decoder.sample), dump_channels(&decoder);
         if (type == GAZED_REPLY) dump_reply(&decoder.reply);
     }
     whole(GAZED_NOTHING), whole(decoder.lost), whole(decoder.damaged);
