@@ -123,7 +123,7 @@ class BlinkDetector:
         recent = [value for at_ns, value in self._raw if time_ns - at_ns <= SMOOTHING_NS]
         openness = median(recent) if len(recent) > 2 else openness
         if dip := self._dip:
-            if openness < dip.lowest and dip.returned < MIN_RETURN:
+            if openness < dip.lowest and dip.returned < 2 * EDGE:
                 dip.lowest, dip.highest, dip.risen_ns = openness, openness, time_ns
             elif openness > dip.highest + NOISE and dip.returned < 1 - EDGE:
                 dip.highest, dip.risen_ns = openness, time_ns
