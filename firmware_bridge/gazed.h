@@ -27,6 +27,23 @@ enum { /* for gazed_channel, as in docs/channels.md */
     GAZED_APERTURE_PX = 1,
     GAZED_OPENNESS = 2,
     GAZED_IRIS_PX = 3,
+    GAZED_YAW_DEG = 8,
+    GAZED_PITCH_DEG = 9,
+    GAZED_PUPIL_MM = 10,
+    GAZED_BALL_X = 11,
+    GAZED_BALL_Y = 12,
+    GAZED_BALL_PX = 13,
+    GAZED_ORIGIN_X_MM = 14,
+    GAZED_ORIGIN_Y_MM = 15,
+    GAZED_ORIGIN_Z_MM = 16,
+    GAZED_RAY_X = 17,
+    GAZED_RAY_Y = 18,
+    GAZED_RAY_Z = 19,
+    GAZED_VERGENCE_DEG = 20,
+    GAZED_POINT_X_MM = 21,
+    GAZED_POINT_Y_MM = 22,
+    GAZED_POINT_Z_MM = 23,
+    GAZED_POINT_ERROR_MM = 24,
     GAZED_CHANNELS_END
 };
 

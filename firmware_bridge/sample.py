@@ -61,6 +61,18 @@ class EyeSample:
     ] = None
     openness: Annotated[Number, About("0 to 1", "From shut to this wearer's usual gap.", 2)] = None
     iris_px: Annotated[Number, About("px", "The full width of the iris.", 3)] = None
+    yaw_deg: Annotated[Number, About("°", "The optical axis's turn towards +x.", 8)] = None
+    pitch_deg: Annotated[Number, About("°", "The same, towards +y.", 9)] = None
+    pupil_mm: Annotated[Number, About("mm", "The pupil's true diameter.", 10)] = None
+    ball_x: Annotated[Number, About("px", "The eyeball's centre, rightwards.", 11)] = None
+    ball_y: Annotated[Number, About("px", "The same, downwards.", 12)] = None
+    ball_px: Annotated[Number, About("px", "The radius at which the pupil turns.", 13)] = None
+    origin_x_mm: Annotated[Number, About("mm", "The eye, right of the scene camera.", 14)] = None
+    origin_y_mm: Annotated[Number, About("mm", "The same, below it.", 15)] = None
+    origin_z_mm: Annotated[Number, About("mm", "The same, ahead of it.", 16)] = None
+    ray_x: Annotated[Number, About("", "The unit line of sight from there, rightwards.", 17)] = None
+    ray_y: Annotated[Number, About("", "The same, downwards.", 18)] = None
+    ray_z: Annotated[Number, About("", "The same, forwards.", 19)] = None
 
     def __iter__(self) -> Iterator[Any]:
         """Unpacks as `state, x, y, major, minor, confidence`."""
@@ -82,6 +94,11 @@ class GazeSample:
     left: EyeSample | None = None
     right: EyeSample | None = None
     lost_cameras: Annotated[tuple[CameraName, ...], About("", "Those that send no frames.")] = ()
+    vergence_deg: Annotated[Number, About("°", "How far the lines of sight converge.", 20)] = None
+    point_x_mm: Annotated[Number, About("mm", "Where they meet, right of the camera.", 21)] = None
+    point_y_mm: Annotated[Number, About("mm", "The same, below it.", 22)] = None
+    point_z_mm: Annotated[Number, About("mm", "The same, ahead of it.", 23)] = None
+    point_error_mm: Annotated[Number, About("mm", "The likely error of its distance.", 24)] = None
 
     @property
     def valid(self) -> bool:

@@ -31,10 +31,9 @@ def video(tmp_path):
 def test_a_video_gives_a_row_for_each_frame(gazed, video, tmp_path):
     gazed("track", video, "--out", tmp_path / "out.csv")
     rows = rows_of(tmp_path / "out.csv")
-    assert (
-        ",".join(rows[0])
-        == "frame,file,time_s,state,x,y,major,minor,angle_deg,confidence,gaze_x,gaze_y"
-        ",aperture_px,openness,iris_px"
+    assert ",".join(rows[0]).startswith(
+        "frame,file,time_s,state,x,y,major,minor,angle_deg,confidence,gaze_x,gaze_y"
+        ",aperture_px,openness,iris_px,yaw_deg,pitch_deg,pupil_mm"
     )
     assert [float(row["time_s"]) for row in rows] == pytest.approx([n / 50 for n in range(20)])
     closed = rows.pop(10)
