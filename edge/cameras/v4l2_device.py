@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,11 @@ _NUMBERS = (
     v4l2.V4L2_CTRL_TYPE_INTEGER_MENU,
 )
 _UNUSABLE = v4l2.V4L2_CTRL_FLAG_DISABLED | v4l2.V4L2_CTRL_FLAG_HAS_PAYLOAD
+_USB_CONTROLS = [
+    first + index
+    for first in (v4l2.V4L2_CID_BASE, v4l2.V4L2_CID_CAMERA_CLASS_BASE)
+    for index in range(44)
+]
 _PI_DRIVERS = ("unicam", "bcm2835-isp", "rp1-cfe")
 
 REMEDIES = {
@@ -123,17 +128,18 @@ class Device:
 
     def controls(self) -> list[Control]:
         """Those that hold one number. Their ranges can change with the mode."""
-        controls, query = [], v4l2.v4l2_query_ext_ctrl()
-        with unless_absent():
-            while True:
-                query.id |= v4l2.V4L2_CTRL_FLAG_NEXT_CTRL
-                self.call(v4l2.VIDIOC_QUERY_EXT_CTRL, query)
-                if query.type in _NUMBERS and not query.flags & _UNUSABLE:
-                    name = "_".join(re.findall(r"[a-z0-9]+", _text(query.name).lower()))
-                    numbers = query.minimum, query.maximum, query.default_value
-                    is_wide = query.type == v4l2.V4L2_CTRL_TYPE_INTEGER64
-                    controls.append(Control(query.id, name, *numbers, is_wide))
-        return controls
+        return [
+            Control(
+                it.id,
+                "_".join(re.findall(r"[a-z0-9]+", _text(it.name).lower())),
+                it.minimum,
+                it.maximum,
+                it.default_value,
+                it.type == v4l2.V4L2_CTRL_TYPE_INTEGER64,
+            )
+            for it in self._control_queries()
+            if it.type in _NUMBERS and not it.flags & _UNUSABLE
+        ]
 
     def get(self, control: Control) -> int:
         entry = self._exchange(v4l2.VIDIOC_G_EXT_CTRLS, control, 0)
@@ -141,6 +147,25 @@ class Device:
 
     def set(self, control: Control, value: int) -> None:
         self._exchange(v4l2.VIDIOC_S_EXT_CTRLS, control, value)
+
+    def _control_queries(self) -> Iterator[Any]:
+        def query(code: int) -> Any:
+            return self.call(v4l2.VIDIOC_QUERY_EXT_CTRL, v4l2.v4l2_query_ext_ctrl(id=code))
+
+        last = 0
+        try:
+            with unless_absent():
+                while True:
+                    yield (found := query(last | v4l2.V4L2_CTRL_FLAG_NEXT_CTRL))
+                    last = found.id
+        except OSError as error:
+            if error.errno == errno.ENODEV:
+                raise
+            # The list cannot get past a control that a USB camera names but does not answer for.
+            for code in _USB_CONTROLS:
+                with suppress(OSError):
+                    if code > last:
+                        yield query(code)
 
     def _exchange(self, request: int, control: Control, value: int) -> Any:
         entries = (v4l2.v4l2_ext_control * 1)()

@@ -93,5 +93,6 @@ class FrameLoop:
             sizes={name: it.size for name, it in self._reported_cameras.items() if name != "scene"},
             samples=self._pipeline.count,
             dropped=self._dropped(),
+            failures=self._senders.failures(),
         )
         self._side.report(report)

@@ -114,11 +114,12 @@ def _wait_until(condition: Callable[[], bool], side: SideProcess, stop: Stop) ->
 
 
 def _devices(settings: Settings) -> set[str]:
-    """Each under one name, whichever link the settings use."""
+    """Each by its node and by the link that the settings use, as a late device has no node yet."""
     cameras = settings.cameras.named.values()
-    devices = {str(camera.device) for camera in cameras if camera.device}
-    devices |= {f"{it.kind}:{it.target or 0}" for it in cameras if it.kind in ("argus", "picamera")}
-    return devices | ({os.path.realpath(settings.serial.device)} if settings.serial else set())
+    paths = [camera.target for camera in cameras if camera.device]
+    paths += [settings.serial.device] if settings.serial else []
+    others = {f"{it.kind}:{it.target}" for it in cameras if it.kind in ("argus", "picamera", "uvc")}
+    return {name(path) for path in paths for name in (os.path.realpath, os.path.abspath)} | others
 
 
 def _briefing(settings: Settings, backend: Backend) -> Briefing:

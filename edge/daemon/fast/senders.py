@@ -47,6 +47,10 @@ class Senders:
     def dropped(self) -> dict[str, int]:
         return {"udp": self._udp.dropped, "serial": self._serial.dropped if self._serial else 0}
 
+    def failures(self) -> dict[str, str]:
+        problem = self._serial.problem if self._serial else None
+        return {"serial": problem} if problem else {}
+
     def close(self) -> None:
         self._udp.close()
         if self._serial:

@@ -56,6 +56,7 @@ class Driver:
     driver: str = "tegra-video"
     sizes: tuple = ((1280, 800), (640, 400), (400, 400))
     resets_at_start: bool = False  # as `arducam_csi2_s_stream` does
+    mute_control: int | None = None
 
     def __post_init__(self):
         self.values = {code: about[3] for code, about in self.controls.items()}
@@ -80,10 +81,7 @@ class Driver:
         elif is_("G_FMT") or is_("S_FMT"):
             self._format(it.fmt.pix, is_("S_FMT"))
         elif is_("QUERY_EXT_CTRL"):
-            after = it.id & ~v4l2.V4L2_CTRL_FLAG_NEXT_CTRL
-            it.id = min([code for code in self.controls if code > after] or _fail(errno.EINVAL))
-            name, it.minimum, it.maximum, it.default_value = self.controls[it.id]
-            it.name, it.type = name.encode(), v4l2.V4L2_CTRL_TYPE_INTEGER
+            self._query(it)
         elif is_("G_EXT_CTRLS"):
             it.controls[0].value = self.values[it.controls[0].id]
         elif is_("S_EXT_CTRLS"):
@@ -97,6 +95,15 @@ class Driver:
             it.bytesused = self.stride * self.size[1] if self.asked % 2 else _fail(errno.EAGAIN)
         elif not (is_("REQBUFS") or is_("QBUF")):
             _fail(errno.ENOTTY)
+
+    def _query(self, it):
+        if it.id & v4l2.V4L2_CTRL_FLAG_NEXT_CTRL:
+            after = it.id & ~v4l2.V4L2_CTRL_FLAG_NEXT_CTRL
+            it.id = min((code for code in self.controls if code > after), default=0)
+        if it.id not in self.controls or it.id == self.mute_control:
+            _fail(errno.EPIPE if it.id == self.mute_control else errno.EINVAL)
+        name, it.minimum, it.maximum, it.default_value = self.controls[it.id]
+        it.name, it.type = name.encode(), v4l2.V4L2_CTRL_TYPE_INTEGER
 
     def _format(self, pix, setting):
         if setting:

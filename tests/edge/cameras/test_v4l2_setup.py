@@ -83,3 +83,9 @@ def test_pupil_eye_cameras_are_lit_as_in_capture(first_frame, name, settings, ex
     first_frame(driver, **settings)
     names = "Auto Exposure", "Exposure Time, Absolute", "Gamma", "Saturation"
     assert [driver.value(name) for name in names] == expected
+
+
+def test_a_control_that_does_not_answer_hides_no_other(first_frame):
+    driver = Driver(UVC, driver="uvcvideo", mute_control=0x980910)
+    first_frame(driver, exposure_us=900, controls={"saturation": 5})
+    assert (driver.value("Exposure Time, Absolute"), driver.value("Saturation")) == (9, 5)

@@ -64,13 +64,14 @@ def test_gaze_streams_without_the_serial_port_and_the_scene_and_then_with_them(
     daemon.stream.until(lambda it: it.capture_ns > first.capture_ns + 15 * 10**8)  # several tries
     if under_systemd:
         assert b"READY=1" in manager.recv(64)
-    assert daemon.ask("status")["dropped"]["serial"]
+    assert f"{port}: No such file" in daemon.ask("status")["failures"]["serial"]
 
     line, decoder = stack.enter_context(closing(Line(port))), wire.StreamDecoder()
     scene.appear(play("scene").cameras["scene"])
     daemon.stream.until(lambda it: both_eyes(it) and it.scene_frame is not None)
     wait_for(lambda: any(it.valid for it in decoder.feed(line.read())), "gaze on the line")
     wait_for(lambda: said(daemon, f"serial port {port} is open"), "the news")
+    wait_for(lambda: not daemon.ask("status")["failures"], "a clean status")
     assert (said(daemon, f"serial port {port}: No such"), said(daemon, "cannot reach")) == (1, 1)
 
 
@@ -92,6 +93,14 @@ def test_a_scene_camera_under_a_udev_name_is_waited_for(start):
     daemon.stream.until(lambda it: it.lost_cameras == ("scene",))
     wait_for(lambda: said(daemon, "gazed-absent-scene: No such file or directory; check the cable"))
     assert daemon.process.poll() is None
+
+
+def test_a_port_that_came_late_is_still_held_against_a_second_daemon(start, stack, tmp_path):
+    arguments = "--eye", "sim:", "--serial", tmp_path / "line"
+    start(*arguments).stream.until(lambda _: True)
+    stack.enter_context(closing(Line(tmp_path / "line")))
+    second = start(*arguments)
+    assert second.process.wait(60) and said(second, "is held by another gazed")
 
 
 def test_a_path_that_is_no_serial_port_ends_the_run(start, tmp_path):
