@@ -16,7 +16,7 @@ from edge.core.errors import describe
 from export.archive import DEVICE, Bundle, pack, unpack
 from export.bundle import FILE, assemble, config_option, models_option
 from export.device.install import check_fit
-from export.packages import argus_gap, read_package, uses_argus
+from export.packages import argus_gap, check_libuvc, read_package, uses_argus
 from export.rootfs import FLASHERS, find_rootfs, flashing_advice, stage
 from export.ssh import Connection
 from export.targets import Target, target_of
@@ -93,6 +93,7 @@ def stage_in(
         )
     if (gap := argus_gap(rootfs, packages)) and uses_argus(bundle):
         raise ValueError(f"the settings name an Argus camera, which cannot start: {gap}")
+    check_libuvc(bundle, rootfs, packages)
     if not dry_run:
         stage(bundle, rootfs, packages)
     click.echo(f"{'Would stage' if dry_run else 'Staged'} {bundle.release} in {rootfs}")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge.cameras.settings import CameraSettings
 from export.archive import Bundle
 
 NVIDIA_PLUGINS = "nvidia-l4t-gstreamer"  # a download of its own, which apply_binaries.sh leaves out
@@ -14,6 +15,7 @@ ARGUS_NEEDS = {
     NVIDIA_PLUGINS: "usr/lib/aarch64-linux-gnu/gstreamer-1.0/libgstnvarguscamerasrc.so",
     "gstreamer1.0-tools": "usr/bin/gst-launch-1.0",
 }
+LIBUVC = "usr/lib/aarch64-linux-gnu/libuvc.so.0"
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,24 @@ def argus_gap(rootfs: Path, packages: Sequence[Package]) -> str | None:
     return f"the file system lacks {' and '.join(missing)}; {remedy}"
 
 
+def check_libuvc(bundle: Bundle, rootfs: Path, packages: Sequence[Package]) -> None:
+    has_it = os.path.lexists(rootfs / LIBUVC) or any(it.name == "libuvc0" for it in packages)
+    if not has_it and any(camera.kind == "uvc" for camera in _cameras(bundle)):
+        raise ValueError(
+            "the settings name a uvc: camera, but the file system lacks libuvc0; add --deb "
+            "libuvc0_*_arm64.deb, which `apt download libuvc0` fetches on any Jetson"
+        )
+
+
 def uses_argus(bundle: Bundle) -> bool:
+    return any(
+        camera.kind == "argus" or (camera.kind == "gst" and "nvarguscamerasrc" in camera.target)
+        for camera in _cameras(bundle)
+    )
+
+
+def _cameras(bundle: Bundle) -> list[CameraSettings]:
     from edge.daemon.settings import load_settings
 
     config = bundle.folder / "settings/gazed.toml"
-    cameras = load_settings(config).cameras.named.values() if config.exists() else ()
-    return any(
-        camera.kind == "argus" or (camera.kind == "gst" and "nvarguscamerasrc" in camera.target)
-        for camera in cameras
-    )
+    return list(load_settings(config).cameras.named.values()) if config.exists() else []

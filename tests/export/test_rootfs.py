@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from export.packages import ARGUS_NEEDS, NVIDIA_PLUGINS
+from export.packages import ARGUS_NEEDS, LIBUVC, NVIDIA_PLUGINS
 from export.targets import TARGETS
 from tests.export.bundles import make_bundle
 
@@ -82,6 +82,14 @@ def test_an_argus_camera_without_its_plugin_is_refused_before_flashing(gazed, fo
     assert "add --deb nvidia-l4t-gstreamer_" in gazed(*command, fails=True).stderr
     assert not (rootfs / "opt").exists()
     touch(rootfs / ARGUS_NEEDS[NVIDIA_PLUGINS])
+    assert "Staged" in gazed(*command).stdout
+
+
+def test_a_pupil_core_without_libuvc_is_refused_before_flashing(gazed, rootfs, tmp_path):
+    make_bundle(tmp_path / "core.tar", target=TARGETS["6"], settings='cameras.right.source="uvc:1"')
+    command = ["flash", "--rootfs", rootfs, "--bundle", tmp_path / "core.tar"]
+    assert "add --deb libuvc0_" in gazed(*command, fails=True).stderr
+    touch(rootfs / LIBUVC)
     assert "Staged" in gazed(*command).stdout
 
 
