@@ -55,9 +55,10 @@ def own_lens(scene: CameraSettings | None) -> Lens | None:
     if scene is None or scene != scene.capture:
         return None
     if scene.kind == "sim":
-        from edge.simulator.scene import SCENE_INTRINSICS
+        from edge.simulator.options import parse_source
+        from edge.simulator.scene import told_lens
 
-        return Lens.model_validate(SCENE_INTRINSICS)
+        return told_lens(parse_source(scene.source))
     recording = recording_of(scene)
     return recording.lens if recording and recording.lens_known else None
 

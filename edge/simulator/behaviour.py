@@ -21,6 +21,7 @@ NINE_POINTS = [(0, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 
 REACH_DEG = np.array([18.0, 13.0])
 LID_CLOSING_S, LID_SHUT_S, LID_OPENING_S = 0.06, 0.1, 0.12
 BLINK_S = LID_CLOSING_S + LID_SHUT_S + LID_OPENING_S
+SQUINT_S, SQUINT_ONSET_S = 1.5, 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,8 @@ class Posture:
     on_marker: bool
     openness: float
     pupil_scale: float
+    squint: float  # 1 is a full squint, and -1 a raised brow
+    light: float
 
 
 def posture(options: SimOptions, time_s: float) -> Posture:
@@ -48,6 +51,8 @@ def posture(options: SimOptions, time_s: float) -> Posture:
         on_marker=not look_deg.any(),
         openness=_openness(options, time_s),
         pupil_scale=1 + 0.12 * math.sin(0.37 * time_s) + 0.05 * math.sin(1.9 * time_s),
+        squint=_squint(options, time_s) if options.squint_s else 0.0,
+        light=_light(options, time_s) if options.light_s else 1.0,
     )
 
 
@@ -64,15 +69,15 @@ def _fixation(options: SimOptions, slot: int) -> np.ndarray:
     right, down = _draws(options.wearer, "fixation", slot)
     if glancing:
         return 9 * np.array([math.cos(math.tau * right), math.sin(math.tau * right)])
-    return 0.8 * REACH_DEG * (2 * np.array([right, down]) - 1)
+    return 0.8 * _reach_deg(options) * (2 * np.array([right, down]) - 1)
 
 
 def _head_deg(options: SimOptions, time_s: float) -> np.ndarray:
     if options.task == "points":
         slot, within_s = divmod(time_s, POINT_S)
         start, end = (np.array(NINE_POINTS[(int(slot) + back) % 9]) for back in (-1, 0))
-        return -REACH_DEG * (start + (end - start) * ease(within_s / HEAD_TURN_S))
-    sweep = REACH_DEG * np.sin(math.tau * time_s / np.array([4.7, 3.3]))
+        return -_reach_deg(options) * (start + (end - start) * ease(within_s / HEAD_TURN_S))
+    sweep = _reach_deg(options) * np.sin(math.tau * time_s / np.array([4.7, 3.3]))
     return sweep if options.task == "sweep" else 0.15 * sweep
 
 
@@ -81,6 +86,23 @@ def _openness(options: SimOptions, time_s: float) -> float:
     since_s = within_s - (options.blink_s - BLINK_S) * _draws(options.wearer, "blink", int(slot))[0]
     reopened = ease((since_s - LID_CLOSING_S - LID_SHUT_S) / LID_OPENING_S)
     return 1 - ease(since_s / LID_CLOSING_S) + reopened
+
+
+def _reach_deg(options: SimOptions) -> np.ndarray:
+    return REACH_DEG * (options.reach_deg / REACH_DEG[0])
+
+
+def _squint(options: SimOptions, time_s: float) -> float:
+    slot, within_s = divmod(time_s, options.squint_s)
+    lasting_s = min(SQUINT_S, options.squint_s)
+    when, kind = _draws(options.wearer, "squint", int(slot))
+    since_s = within_s - (options.squint_s - lasting_s) * when
+    depth = ease(min(since_s, lasting_s - since_s) / SQUINT_ONSET_S)
+    return depth if kind < 2 / 3 else -depth
+
+
+def _light(options: SimOptions, time_s: float) -> float:
+    return 0.6 + 0.7 * _draws(options.wearer, "light", math.floor(time_s / options.light_s))[0]
 
 
 @lru_cache(maxsize=64)

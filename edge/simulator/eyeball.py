@@ -6,20 +6,21 @@ refracting surface in front of a flat pupil.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from calibration.lens import Lens
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import Framing
+from edge.simulator.seating import AT_REST, Seat
 from firmware_bridge.sample import Eye
 
 EYE_SIZE_PX = 192
 PX_PER_MM = 6.4
 LIDS_FROM_CENTRE = np.array([0, 0, 9.0])
 AQUEOUS_INDEX = 1.336
-CORNEA_TO_PUPIL_MM = 4.2  # from the cornea's centre of curvature
 _TURNS = np.linspace(0, math.tau, 10, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 
@@ -35,36 +36,63 @@ class Eyeball:
     camera: np.ndarray
     camera_axes: np.ndarray  # rows: the image's right, its down, and the viewing direction
     focal_px: float
+    camera_roll_deg: float = 0.0
+    pupil_depth: float = 4.2  # from the cornea's centre of curvature
+    pupil_offset: tuple[float, float] = (0.0, 0.0)  # from the optical axis
+    iris_height: float = 1.0  # over its width
 
-    def outlines(
-        self, target: np.ndarray, pupil_scale: float, slip: np.ndarray
-    ) -> tuple[Ellipse, Ellipse]:
-        """The pupil and the iris in the eye image, while the eye looks at `target`."""
+    @property
+    def lens(self) -> Lens:
+        middle = (EYE_SIZE_PX - 1) / 2
+        return Lens.pinhole((EYE_SIZE_PX, EYE_SIZE_PX), self.focal_px, (middle, middle))
+
+    def axes(self, target: np.ndarray) -> np.ndarray:
+        """While the eye looks at `target`. The last row is its optical axis."""
         x, y, z = target - self.centre
         sight_rad = np.array([math.atan2(x, z), math.atan2(y, math.hypot(x, z))])
-        axes = turned_axes(*(sight_rad + self.kappa_rad))
+        return turned_axes(*(sight_rad + self.kappa_rad))
+
+    def outlines(
+        self, target: np.ndarray, pupil_scale: float, seat: Seat = AT_REST
+    ) -> tuple[Ellipse, Ellipse]:
+        """The pupil and the iris in the eye image, while the eye looks at `target`."""
+        axes = self.axes(target)
         cornea = self.centre + self.cornea_offset * axes[2]
-        circle = _CIRCLE @ axes[:2]
-        pupil = CORNEA_TO_PUPIL_MM * axes[2] + self.pupil_radius * pupil_scale * circle
-        limbus_depth = math.sqrt(self.cornea_radius**2 - self.iris_radius**2)
-        iris = limbus_depth * axes[2] + self.iris_radius * circle
-        seen = refract(pupil, self.camera + slip - cornea, self.cornea_radius)
+        rim = self.pupil_radius * pupil_scale * _CIRCLE + self.pupil_offset
+        pupil = self.pupil_depth * axes[2] + rim @ axes[:2]
+        limbus = self.iris_radius * _CIRCLE * (1, self.iris_height)
+        depths = np.sqrt(self.cornea_radius**2 - (limbus * limbus).sum(axis=1))
+        iris = np.column_stack([limbus, depths]) @ axes
+        seen = refract(pupil, seat.move(self.camera) - cornea, self.cornea_radius)
         return (
-            _fit_ellipse(self._project(cornea + seen - slip)),
-            _fit_ellipse(self._project(cornea + iris - slip)),
+            _fit_ellipse(self._project(self.in_camera(cornea + seen, seat))),
+            _fit_ellipse(self._project(self.in_camera(cornea + iris, seat))),
         )
 
-    def framing(self, slip: np.ndarray) -> Framing:
+    def framing(self, seat: Seat = AT_REST) -> Framing:
         """Where the lids and the skin lie in the eye image."""
-        x, y = self._project(self.centre + LIDS_FROM_CENTRE - slip).tolist()
-        return Framing(EYE_SIZE_PX, EYE_SIZE_PX, (x, y), PX_PER_MM * self.iris_radius)
+        corners = self.centre + LIDS_FROM_CENTRE + np.array([[0, 0, 0], [1, 0, 0]])
+        before, now = self.in_camera(corners, AT_REST), self.in_camera(corners, seat)
+        line_before, line = (self._project(points) @ (1, 1j) for points in (before, now))
+        roll_deg = np.angle((line[1] - line[0]) / (line_before[1] - line_before[0]), deg=True)
+        return Framing(
+            EYE_SIZE_PX,
+            EYE_SIZE_PX,
+            (float(line[0].real), float(line[0].imag)),
+            PX_PER_MM * self.iris_radius * float(before[0, 2] / now[0, 2]),
+            self.camera_roll_deg + round(float(roll_deg), 9),
+        )
 
-    def _project(self, points: np.ndarray) -> np.ndarray:
-        local = (points - self.camera) @ self.camera_axes.T
+    def in_camera(self, points: np.ndarray, seat: Seat) -> np.ndarray:
+        return (seat.undo(points) - self.camera) @ self.camera_axes.T
+
+    def _project(self, local: np.ndarray) -> np.ndarray:
         return self.focal_px * local[..., :2] / local[..., 2:] + (EYE_SIZE_PX - 1) / 2
 
 
-def make_eyeball(wearer: int, eye: Eye) -> Eyeball:
+def make_eyeball(
+    wearer: int, eye: Eye, off_axis_deg: float | None = None, varied: bool = False
+) -> Eyeball:
     """Anatomy is shared by a wearer's eyes; each camera is mounted a little differently."""
     body = np.random.default_rng([wearer, 0]).uniform
     mount = np.random.default_rng([wearer, 1 + (eye == "left")]).uniform
@@ -73,9 +101,14 @@ def make_eyeball(wearer: int, eye: Eye) -> Eyeball:
 
     # As on most headsets, the camera looks up at the eye from below and from the temple's side.
     aim = centre + np.array([mount(-1, 1), mount(-1, 1), 10])
-    bearing = turned_axes(outward * math.radians(mount(8, 20)), math.radians(mount(12, 22)))
-    distance = mount(30, 36)
-    return Eyeball(
+    bearing_deg = np.array([outward * mount(8, 20), mount(12, 22)])
+    distance, roll_deg = mount(30, 36), 0.0
+    if off_axis_deg is not None:
+        bearing_deg *= off_axis_deg / np.hypot(*bearing_deg)
+        aim, roll_deg = aim + np.array([mount(-1.5, 1.5), mount(-1.5, 1.5), 0]), mount(-15, 15)
+    bearing = turned_axes(*np.radians(bearing_deg))
+    roll = cv2.Rodrigues(np.radians([0, 0, roll_deg]))[0]
+    usual = Eyeball(
         centre=centre,
         kappa_rad=np.radians([outward * body(3, 7), body(-0.5, 2.5)]),
         cornea_offset=body(4.9, 5.8),
@@ -83,8 +116,21 @@ def make_eyeball(wearer: int, eye: Eye) -> Eyeball:
         iris_radius=body(5.6, 6.1),
         pupil_radius=body(1.5, 2.2),
         camera=aim + distance * bearing[2],
-        camera_axes=bearing * np.array([[-1], [1], [-1]]),
+        camera_axes=roll @ (bearing * np.array([[-1], [1], [-1]])),
         focal_px=PX_PER_MM * distance,
+        camera_roll_deg=roll_deg,
+    )
+    if not varied:
+        return usual
+    # Real irises are 11.7 ± 0.4 mm wide and less high, and pupils lie a little towards the nose.
+    return replace(
+        usual,
+        cornea_offset=body(4.5, 6.2),
+        iris_radius=body(5.5, 6.2),
+        iris_height=body(0.9, 0.98),
+        pupil_radius=body(1.2, 2.8),
+        pupil_depth=usual.cornea_radius - body(3.2, 4.0),
+        pupil_offset=(-outward * body(0, 0.4), body(-0.25, 0.1)),
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from calibration.lens import Lens
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
 from edge.calibrating.settings import CalibrationSettings
@@ -22,7 +21,7 @@ from edge.pipeline.rig import Headset
 from edge.pipeline.slippage import Slippage
 from edge.simulator.eyeball import EYE_SIZE_PX
 from edge.simulator.headset import VirtualHeadset
-from edge.simulator.scene import SCENE_INTRINSICS
+from edge.simulator.scene import SCENE_SIZE, told_lens
 from firmware_bridge.sample import EYES, CameraName, Eye, EyeSample, GazeSample
 
 
@@ -38,10 +37,10 @@ class Rehearsal:
         self.headset, self._see = headset, see
         self.notices: list[Notice] = []
         self.time_s = 0.0
-        lens, views = Lens.model_validate(SCENE_INTRINSICS), dict.fromkeys(EYES, View())
+        lens, views = told_lens(headset.options), dict.fromkeys(EYES, View())
         wearer = Wearers(settings.folder).current(settings)
         self.keeper = Keeper("headset", {"right": "", "left": ""}, wearer=wearer)
-        self.keeper.resize("scene", lens.resolution)
+        self.keeper.resize("scene", SCENE_SIZE)
         for eye in EYES:
             self.keeper.resize(eye, (EYE_SIZE_PX, EYE_SIZE_PX))
         self.calibrator = LiveCalibrator(settings, self.keeper, self._hear, lens)

@@ -8,7 +8,10 @@ from functools import cache
 import cv2
 import numpy as np
 
+from calibration.lens import Lens
 from edge.calibrating.markers import marker_image
+from edge.simulator.options import SimOptions
+from edge.simulator.seating import Seat
 
 SCENE_SIZE = (640, 480)
 CAMERA_MATRIX = np.array([[420.0, 0, 319.5], [0, 420.0, 239.5], [0, 0, 1]])
@@ -18,37 +21,60 @@ SCENE_INTRINSICS = {
     "resolution": list(SCENE_SIZE),
     "cam_type": "radial",
 }
-WALL_MM = 1200.0
+WIDE_DIST_COEFS = [-0.32, 0.11, 0.001, -0.0015, -0.015]
 WALL_SIZE = (1600, 1200)
-WALL_MM_PER_PX = 2.5
 MARKER_PX = 80
-_WALL_FROM_PICTURE = np.array(
-    [
-        [WALL_MM_PER_PX, 0, -WALL_MM_PER_PX * (WALL_SIZE[0] - 1) / 2],
-        [0, WALL_MM_PER_PX, -WALL_MM_PER_PX * (WALL_SIZE[1] - 1) / 2],
-        [0, 0, WALL_MM],
+GRID_PX = 8  # distortion is worked out this far apart, and interpolated between
+
+
+@cache
+def scene_lens(kind: str) -> Lens:
+    distortion = {"dist_coefs": WIDE_DIST_COEFS} if kind == "wide" else {}
+    return Lens.model_validate(SCENE_INTRINSICS | distortion)
+
+
+def told_lens(options: SimOptions) -> Lens | None:
+    """What the scene camera says of its lens."""
+    return scene_lens(options.lens) if options.intrinsics else None
+
+
+def wall_point(options: SimOptions, direction_deg: np.ndarray) -> np.ndarray:
+    return 1000 * options.distance_m * np.append(np.tan(np.radians(direction_deg)), 1)
+
+
+def film_wall(options: SimOptions, head_axes: np.ndarray, seat: Seat) -> np.ndarray:
+    mm_per_px = options.marker_mm / MARKER_PX
+    left, top = -mm_per_px * (np.array(WALL_SIZE) - 1) / 2
+    wall_from_picture = [
+        [mm_per_px, 0, left],
+        [0, mm_per_px, top],
+        [0, 0, 1e3 * options.distance_m],
     ]
-)
-
-
-def wall_point(direction_deg: np.ndarray) -> np.ndarray:
-    return WALL_MM * np.append(np.tan(np.radians(direction_deg)), 1)
-
-
-def scene_px(point: np.ndarray) -> tuple[float, float]:
-    """Projects a point that is given in the scene camera's frame."""
-    x, y, depth = (CAMERA_MATRIX @ point).tolist()
-    return x / depth, y / depth
-
-
-def film_wall(head_axes: np.ndarray, slip: np.ndarray) -> np.ndarray:
-    camera_from_picture = head_axes @ _WALL_FROM_PICTURE
-    camera_from_picture[:, 2] -= slip
+    from_picture = seat.turn.T @ head_axes @ wall_from_picture
+    from_picture[:, 2] += seat.undo(np.zeros(3))
     # OpenCV warps four channels faster than three.
-    view = cv2.warpPerspective(
-        _wall(), CAMERA_MATRIX @ camera_from_picture, SCENE_SIZE, borderMode=cv2.BORDER_REPLICATE
-    )
+    if options.lens == "pinhole":
+        view = cv2.warpPerspective(
+            _wall(), CAMERA_MATRIX @ from_picture, SCENE_SIZE, borderMode=cv2.BORDER_REPLICATE
+        )
+    else:
+        coarse = cv2.perspectiveTransform(_grid(options.lens), np.linalg.inv(from_picture))
+        inside = slice(GRID_PX, -GRID_PX)
+        x, y = (
+            cv2.resize(part, None, fx=GRID_PX, fy=GRID_PX)[inside, inside]
+            for part in cv2.split(coarse)
+        )
+        view = cv2.remap(_wall(), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return cv2.cvtColor(view, cv2.COLOR_BGRA2BGR)
+
+
+@cache
+def _grid(kind: str) -> np.ndarray:
+    """x/z and y/z at the middle of each cell, with one more cell on every side."""
+    cells = (np.arange(-1, side // GRID_PX + 1) for side in SCENE_SIZE)
+    pixels = (np.stack(np.meshgrid(*cells), -1) + 0.5) * GRID_PX - 0.5
+    rays = scene_lens(kind).rays(pixels.reshape(-1, 2))
+    return (rays[:, :2] / rays[:, 2:]).reshape(pixels.shape).astype(np.float32)
 
 
 @cache

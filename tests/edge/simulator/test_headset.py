@@ -13,6 +13,8 @@ from edge.calibrating.markers import MarkerFinder
 from edge.simulator.camera import open_sim_camera
 from edge.simulator.eyeball import AQUEOUS_INDEX, make_eyeball, refract
 from edge.simulator.headset import VirtualHeadset
+from edge.simulator.options import parse_source
+from edge.simulator.scene import told_lens
 from firmware_bridge.sample import EyeState
 
 
@@ -48,7 +50,7 @@ def test_refraction_obeys_snells_law(across, camera_x, camera_z):
 
 def test_the_cornea_magnifies_the_pupil_by_about_an_eighth():
     eyeball = make_eyeball(0, "right")
-    pupil, iris = eyeball.outlines(eyeball.camera, 1.0, np.zeros(3))
+    pupil, iris = eyeball.outlines(eyeball.camera, 1.0)
     magnification = pupil.major / iris.major * eyeball.iris_radius / eyeball.pupil_radius
     assert 1.07 < magnification < 1.18
 
@@ -110,6 +112,73 @@ def test_a_slip_moves_the_skin_and_the_pupil_from_its_time_on():
     cheek = steady.pixels("right", 5.1)[135:185, 30:160]
     match = cv2.matchTemplate(slipping.pixels("right", 5.1), cheek, cv2.TM_CCOEFF_NORMED)
     assert 135 - cv2.minMaxLoc(match)[3][1] == pytest.approx(rise_px, abs=2)
+
+
+def skin_motion(before, after):
+    """The turn in degrees and the scale from one picture to the other."""
+    warp = np.eye(2, 3, dtype=np.float32)
+    for sigma in (8, 3, 1):
+        blurred = (cv2.GaussianBlur(image, (0, 0), sigma) for image in (before, after))
+        warp = cv2.findTransformECC(*blurred, warp, cv2.MOTION_AFFINE)[1]
+    turn = complex(warp[0, 0] + warp[1, 1], warp[1, 0] - warp[0, 1]) / 2
+    return np.angle(turn, deg=True), abs(turn)
+
+
+def test_a_knock_turns_and_shrinks_the_picture_of_one_camera_alone():
+    steady = VirtualHeadset("sim:")
+    knocked = VirtualHeadset("sim:slip_part=left,slip_roll_deg=6,slip_out_mm=2,slip_s=0")
+    turn_deg, scale = skin_motion(steady.pixels("left", 0), knocked.pixels("left", 0))
+    assert abs(turn_deg) == pytest.approx(6, abs=1.5) and scale == pytest.approx(0.945, abs=0.02)
+    for camera in ("right", "scene"):
+        assert np.array_equal(steady.pixels(camera, 0), knocked.pixels(camera, 0))
+
+
+def test_the_headset_lies_on_a_desk_and_is_put_back_on_differently():
+    steady, headset = VirtualHeadset("sim:"), VirtualHeadset("sim:seat=1,slip_s=5,off_s=2")
+    assert [headset.truth(time_s).worn for time_s in (2.9, 3, 4.9, 5)] == [True, False, False, True]
+    assert headset.draw_eye("left", 4).visible_share == 0
+    assert MarkerFinder().find(headset.pixels("scene", 4)) is None
+    assert headset.pupil("left", 2) == steady.pupil("left", 2)
+    before, after = steady.eye_truth("left", 6), headset.eye_truth("left", 6)
+    assert 1 < np.linalg.norm(after.centre_mm - before.centre_mm) < 8
+
+
+@pytest.mark.parametrize("distance_m", [0.4, 3])
+def test_both_lines_of_sight_meet_at_the_point_that_is_looked_at(distance_m):
+    headset = VirtualHeadset(f"sim:realistic=1,seat=2,slip_s=0,distance_m={distance_m}")
+    truth = headset.truth(1.1)
+    assert truth.marker_distance_mm == pytest.approx(1000 * distance_m, abs=8)
+    for eye in ("right", "left"):
+        seen = headset.eye_truth(eye, 1.1)
+        assert seen.ray == pytest.approx(unit(truth.point_mm - seen.origin_mm))
+        # The iris lies on the optical axis, about 10.5 mm from the centre.
+        iris = unit(seen.centre_mm + 10.5 * seen.axis * (1, 1, -1))
+        assert headset.eye_lens(eye).pixels(iris[None])[0] == pytest.approx(seen.iris[:2], abs=8)
+
+
+def test_lids_follow_the_gaze_and_squint_while_the_pupil_stays_where_it_was():
+    plain, lively = (
+        VirtualHeadset(f"sim:task=points,blink_s=1000,{more}")
+        for more in ("", "lids_follow=1,squint_s=3")
+    )
+
+    def shown(headset, time_s):
+        return headset.draw_eye("right", time_s).pixels.astype(int)
+
+    moved = [np.abs(shown(plain, t) - shown(lively, t)).mean() for t in np.arange(0.5, 13, 0.75)]
+    assert np.median(moved) > 2
+    assert plain.pupil("right", 4) == lively.pupil("right", 4)
+
+
+def test_a_realistic_headset_has_a_wide_lens_that_it_does_not_tell():
+    headset = VirtualHeadset("sim:realistic=1,seat=1,slip_s=0")
+    assert told_lens(headset.options) is None
+    assert told_lens(parse_source("sim:realistic=1,intrinsics=1")) == headset.lens
+    truth = headset.truth(1.1)
+    found = MarkerFinder().find(headset.pixels("scene", 1.1))
+    assert found == pytest.approx(truth.marker_px, abs=0.6)
+    pinhole = VirtualHeadset("sim:seat=1,slip_s=0").truth(1.1)
+    assert np.linalg.norm(np.subtract(truth.marker_px, pinhole.marker_px)) > 4
 
 
 def test_offline_frames_come_in_order_of_time():
