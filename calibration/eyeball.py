@@ -10,18 +10,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from calibration.lens import angles_deg, capped, unit
+from calibration.ball import SHEAR, STRETCH, caster
+from calibration.lens import angles_deg, unit
+from calibration.solver import minimise
 from calibration.stored import Point, Row, Stored
-
-RIM = 0.97  # sine of the angle past which the ball goes on as a cone, so every pixel has a ray
 
 # Mean and standard deviation. Lengths are in ball radii, angles in radians.
 PRIORS = {
     "centre_x": (0.0, 0.3),
     "centre_y": (0.0, 0.3),
     "log_scale": (0.0, 0.2),
-    "stretch": (-0.08, 0.07),  # an eye turns sideways about a deeper point than up and down
-    "shear": (0.0, 0.05),
+    "stretch": STRETCH,
+    "shear": SHEAR,
     "perspective": (0.06, 0.04),  # the cornea's refraction undoes most of the camera's
     "pitch": (0.0, 0.5),
     "yaw": (0.0, 0.5),
@@ -41,7 +41,7 @@ class EyeMap(Stored):
 
     def caster(self) -> Callable[[Any, Any], tuple[Any, Any, Any]]:
         """A quick function from pupil x and y, floats or arrays, to a ray of any length."""
-        return _caster(self.centre_px, self.to_ball, self.perspective, self.to_scene)
+        return caster(self.centre_px, self.to_ball, self.perspective, self.to_scene)
 
     def rays(self, pupil_px: np.ndarray) -> np.ndarray:
         """(n, 2) pupil centres to (n, 3) unit rays in the scene camera."""
@@ -62,24 +62,12 @@ class EyeMap(Stored):
         centre_px = tuple(np.add(self.centre_px, shift_px).tolist())
         return self.model_copy(update={"centre_px": centre_px})
 
-
-def _caster(centre_px: Any, to_ball: Any, perspective: Any, to_scene: Any) -> Callable[..., Any]:
-    (centre_x, centre_y), ((ux, uy), (vx, vy)) = centre_px, to_ball
-    (xu, xv, xw), (yu, yv, yw), (zu, zv, zw) = to_scene
-    narrowing = 1 - perspective * perspective
-
-    def cast(x: Any, y: Any) -> tuple[Any, Any, Any]:
-        x, y = x - centre_x, y - centre_y
-        u, v = ux * x + uy * y, vx * x + vy * y
-        square = u * u + v * v
-        sine = (square * narrowing) ** 0.5
-        held = capped(sine, RIM)
-        height = (1 - held * sine) / (1 - held * held) ** 0.5
-        shrink = 1 - perspective * height
-        u, v, w = u * shrink, v * shrink, height + perspective * square
-        return xu * u + xv * v + xw * w, yu * u + yv * v + yw * w, zu * u + zv * v + zw * w
-
-    return cast
+    def moved(self, matrix: Any) -> "EyeMap":
+        """The same for a shift, a turn and a change of size: (2, 3), from old pixels to new."""
+        matrix = np.asarray(matrix, float)
+        centre_px = tuple((matrix @ (*self.centre_px, 1)).tolist())
+        to_ball = tuple(map(tuple, (self.to_ball @ np.linalg.inv(matrix[:, :2])).tolist()))
+        return self.model_copy(update={"centre_px": centre_px, "to_ball": to_ball})
 
 
 def fit_eye(pupil_px: np.ndarray, rays: np.ndarray, outlier_deg: float) -> EyeMap:
@@ -95,13 +83,13 @@ def fit_eye(pupil_px: np.ndarray, rays: np.ndarray, outlier_deg: float) -> EyeMa
 
     def errors(scores: np.ndarray) -> np.ndarray:
         """For (m, 11) standard scores of the parameters: (m, n, 3)."""
-        cast = _caster(*(part[..., None] for part in parts(scores)))
+        cast = caster(*(part[..., None] for part in parts(scores)))
         return unit(np.stack(cast(*pupil_px.T), axis=-1)) - rays
 
     # A wide knee first, so that far targets are not taken for outliers before the ball has bent.
     scores = np.zeros(len(PRIORS))
     for width in (4 * knee, knee):
-        scores = _minimise(errors, scores, noise, width)
+        scores = minimise(errors, scores, noise, width)
     values = (part[..., 0].tolist() for part in parts(scores[None]))
     return EyeMap(**dict(zip(EyeMap.model_fields, values, strict=False)))
 
@@ -134,29 +122,6 @@ def _starting_frame(pupil_px: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray,
     affine = np.linalg.lstsq(design[agree], rays[agree, :2], rcond=None)[0][:2].T
     left, scales, right = np.linalg.svd(affine)
     return origin_px, left @ right * max(scales.min(), scales.max() / 3, 1e-6)
-
-
-def _minimise(
-    errors: Callable[[np.ndarray], np.ndarray], scores: np.ndarray, noise: float, knee: float
-) -> np.ndarray:
-    """Levenberg–Marquardt on a Cauchy loss plus a unit normal prior on the scores."""
-    identity, nudge = np.eye(len(scores)), 1e-6
-    dampings = np.array([0, 0.3, 3, 30, 300, 3e3, 1e5])[:, None, None]
-    previous = np.inf
-    for _ in range(60):
-        here, *nudged = errors(np.vstack([scores, scores + nudge * identity]))
-        weights = 1 / noise / np.sqrt(1 + (here**2).sum(axis=1, keepdims=True) / knee**2)
-        jacobian = ((nudged - here) * weights / nudge).reshape(len(scores), -1)
-        gradient = jacobian @ (here * weights).ravel() + scores
-        curvatures = jacobian @ jacobian.T + (1 + dampings) * identity
-        trials = scores - np.linalg.solve(curvatures, gradient[None, :, None])[..., 0]
-        losses = np.log1p((errors(trials) ** 2).sum(axis=2) / knee**2).sum(axis=1)
-        costs = (knee / noise) ** 2 * losses + (trials**2).sum(axis=1)
-        scores = trials[costs.argmin()]
-        if previous - costs.min() < 1e-3:
-            break
-        previous = costs.min()
-    return scores
 
 
 def residuals_deg(eye: EyeMap, pupil_px: np.ndarray, rays: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from calibration.ball import capped
 from calibration.stored import Number, Row, Size, Stored
 
 MIN_DEPTH = 0.02  # of a unit ray: anything further back is drawn 89 degrees off the axis
@@ -27,11 +28,6 @@ def directions_deg(rays: np.ndarray) -> np.ndarray:
     """(..., 3) unit rays to (..., 2) angles, rightwards and downwards."""
     across = np.arctan2(rays[..., 0], rays[..., 2])
     return np.degrees(np.stack([across, np.arcsin(rays[..., 1])], axis=-1))
-
-
-def capped(value: Any, limit: float) -> Any:
-    """`min` for a float or an array, so that one formula serves the frame loop and the fit."""
-    return (value + limit - abs(value - limit)) / 2
 
 
 def resized_px(point: Any, old: Size, new: Size) -> np.ndarray:

@@ -60,3 +60,10 @@ def test_a_long_wink_ends_without_a_jump():
 def test_when_the_eyes_cannot_both_be_right_the_surer_one_wins():
     gaze = mapper("left", "right").map(looking_at(640, 100, 0.7), looking_at(640, 400))
     assert gaze[:2] == pytest.approx((640, 400), abs=0.01)
+
+
+def test_a_map_moves_with_its_image():
+    matrix = np.array([[1.05, -0.15, 6.0], [0.15, 1.05, -9.0]])
+    pupils_px = true_eye().centre_px + np.array([[0, 0], [20, -5], [-12, 18]])
+    moved_px = pupils_px @ matrix[:, :2].T + matrix[:, 2]
+    assert true_eye().moved(matrix).rays(moved_px) == pytest.approx(true_eye().rays(pupils_px))
