@@ -39,26 +39,33 @@ class Eyeball:
     camera_roll_deg: float = 0.0
     pupil_depth: float = 4.2  # from the cornea's centre of curvature
     pupil_offset: tuple[float, float] = (0.0, 0.0)  # from the optical axis
-    iris_height: float = 1.0  # over its width
+    pupil_height: float = 1.0  # over its width
+    iris_height: float = 1.0
+    pivot_gap: float = 0.0  # it turns sideways behind its centre, and up and down before it
 
     @property
     def lens(self) -> Lens:
         middle = (EYE_SIZE_PX - 1) / 2
         return Lens.pinhole((EYE_SIZE_PX, EYE_SIZE_PX), self.focal_px, (middle, middle))
 
-    def axes(self, target: np.ndarray) -> np.ndarray:
-        """While the eye looks at `target`. The last row is its optical axis."""
-        x, y, z = target - self.centre
-        sight_rad = np.array([math.atan2(x, z), math.atan2(y, math.hypot(x, z))])
-        return turned_axes(*(sight_rad + self.kappa_rad))
+    def turned(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the axes while it looks at `target`. The last axis is the optical one."""
+        half_gap = self.pivot_gap / 2
+        x, y, z = target - self.centre + (0, 0, half_gap)
+        sight_rad = np.array([math.atan2(x, z), math.atan2(y, math.hypot(x, z) - self.pivot_gap)])
+        level = np.array([x, 0, z]) / math.hypot(x, z)
+        sight = turned_axes(*sight_rad)[2]
+        centre = self.centre + half_gap * (2 * level - sight - (0, 0, 1))
+        return centre, turned_axes(*(sight_rad + self.kappa_rad))
 
     def outlines(
         self, target: np.ndarray, pupil_scale: float, seat: Seat = AT_REST
     ) -> tuple[Ellipse, Ellipse]:
         """The pupil and the iris in the eye image, while the eye looks at `target`."""
-        axes = self.axes(target)
-        cornea = self.centre + self.cornea_offset * axes[2]
-        rim = self.pupil_radius * pupil_scale * _CIRCLE + self.pupil_offset
+        centre, axes = self.turned(target)
+        cornea = centre + self.cornea_offset * axes[2]
+        oval = _CIRCLE * self.pupil_height ** np.array([-0.5, 0.5])
+        rim = self.pupil_radius * pupil_scale * oval + self.pupil_offset
         pupil = self.pupil_depth * axes[2] + rim @ axes[:2]
         limbus = self.iris_radius * _CIRCLE * (1, self.iris_height)
         depths = np.sqrt(self.cornea_radius**2 - (limbus * limbus).sum(axis=1))
@@ -131,6 +138,8 @@ def make_eyeball(
         pupil_radius=body(1.2, 2.8),
         pupil_depth=usual.cornea_radius - body(3.2, 4.0),
         pupil_offset=(-outward * body(0, 0.4), body(-0.25, 0.1)),
+        pupil_height=body(0.98, 1.04),
+        pivot_gap=body(1.8, 3.4),  # Fry and Hill 1962 and 1963 found about 2.7 mm
     )
 
 

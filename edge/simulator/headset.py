@@ -45,7 +45,7 @@ class EyeTruth:
     iris: Ellipse
     pupil_mm: float
     axis: np.ndarray  # the optical axis: x and y along the eye image, and z towards its camera
-    centre_mm: np.ndarray  # of rotation, in the eye camera's frame, whose z points at the eye
+    centre_mm: np.ndarray  # of the eye, in its camera's frame, whose z points at the eye
     origin_mm: np.ndarray  # the same point in the scene camera's frame
     ray: np.ndarray  # the line of sight from there
 
@@ -108,9 +108,9 @@ class VirtualHeadset:
         now, eyeball = posture(self.options, time_s), self._eyeballs[eye]
         target, own = self._target(now), self._seat(eye, time_s)
         scale = self._pupil_scale(eye, now)
-        line = eyeball.centre + np.array([[0], [1]]) * eyeball.axes(target)[2]
-        centre, ahead = eyeball.in_camera(line, own)
-        origin, point = seat(self.options, "scene", time_s).undo(np.array([eyeball.centre, target]))
+        middle, axes = eyeball.turned(target)
+        centre, ahead = eyeball.in_camera(np.array([middle, middle + axes[2]]), own)
+        origin, point = seat(self.options, "scene", time_s).undo(np.array([middle, target]))
         return EyeTruth(
             *eyeball.outlines(target, scale, own),
             pupil_mm=2 * eyeball.pupil_radius * scale,
