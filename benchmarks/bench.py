@@ -25,7 +25,7 @@ from edge.cameras.frame import CorruptFrame
 from edge.cameras.settings import CameraSettings
 from edge.core.view import View
 from edge.files.images import jpeg_size
-from edge.inference.backends import choose_backend, list_backends
+from edge.inference.backends import list_backends, settled_backend
 from edge.inference.jetson import read_jetson
 from edge.pipeline.rig import rig_of
 from edge.sources.cameras import open_camera
@@ -88,7 +88,7 @@ def bench(
     detectors = open_peers() if peers else {}
     rig = rig_of(face, face_detector)
     models = models or rig.shipped_models
-    chosen = choose_backend(backend or "auto", models)
+    chosen = settled_backend(backend or "auto", models)
     cameras = dict(zip(eyes_of([*map(Path, sources)]), sources, strict=True))
     views = dict.fromkeys(cameras or EYES, View())
     for eye, source in cameras.items():

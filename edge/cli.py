@@ -26,7 +26,7 @@ COMMANDS = {
     "export": ("export.command", "Quantize, verify and compile models."),
     "bundle": ("export.bundle", "Make an offline archive for a Jetson."),
     "flash": ("export.flash", "Install a bundle on headsets."),
-    "doctor": ("edge.doctor", "Check this machine and name remedies."),
+    "doctor": ("edge.commands.doctor", "Check this machine and name remedies."),
     "bench": ("benchmarks.bench", "Measure per-frame latency."),
 }
 

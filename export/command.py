@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import click
 
 from edge.files.atomic import sync
-from edge.inference.backends import CPU, PRECISIONS, backends_of, choose_backend, gpu_problem
-from edge.inference.builder import build_plan, load_tensorrt
-from edge.inference.tensorrt_runner import BATCHES, TensorRtRunner
+from edge.inference.backends import settled_backend
+from edge.inference.gpu_process import GpuProcess
+from edge.inference.precisions import PRECISIONS, networks_of
+from edge.inference.tensorrt_runner import SharedGpu, gpu_problem, tensorrt_facts
 from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
 from edge.tracking.trackers import holds_face_models
 from export.exporter import Exporter, Report
@@ -44,14 +46,27 @@ def open_exporter(models: Path, images: Path | None, face_detector: Path | None)
     return exporter
 
 
-def compile_engines(exporter: Exporter, folder: Path) -> dict[str, Any]:
+def find_builder() -> tuple[str, str | None]:
+    """TensorRT's version, and why its engines cannot run here. Only TensorRT-RTX needs no GPU."""
+    with closing(GpuProcess()) as process:
+        version = tensorrt_facts(process)["tensorrt"]
+    if (problem := gpu_problem()) and not version.startswith("tensorrt_rtx"):
+        raise RuntimeError(f"cannot compile engines: {problem}")
+    return version, problem
+
+
+def compile_engines(
+    exporter: Exporter, folder: Path, builder: str, problem: str | None
+) -> dict[str, Any]:
     """With a GPU the engines are also run, verified and cached."""
-    built: dict[str, Any] = {"builder": load_tensorrt().version}
-    if problem := gpu_problem():
-        networks = backends_of(folder, CPU)[0].networks()
-        sizes = [len(build_plan(network, batch)) for network in networks for batch in BATCHES]
-        return {**built, "size_bytes": sum(sizes), "not_run": problem}
-    return {**built, **asdict(exporter.verify(folder, TensorRtRunner))}
+    if not problem:
+        return {"builder": builder, **asdict(exporter.verify(folder, SharedGpu()))}
+    with closing(GpuProcess()) as process:
+        size_bytes = sum(
+            process.ask("compile", f"compiling the {network.stem}", model=str(network))
+            for network in networks_of(folder)
+        )
+    return {"builder": builder, "size_bytes": size_bytes, "not_run": problem}
 
 
 def publish(staged: Path, out: Path) -> None:
@@ -121,8 +136,7 @@ def export(
     """
     models = models or EYE_MODELS
     check_folders(models, out)
-    if engines and not load_tensorrt().is_rtx and (problem := gpu_problem()):
-        raise RuntimeError(f"cannot compile engines: {problem}")
+    builder = find_builder() if engines else None
     exporter = open_exporter(models, images, face_detector)
     places = {precision: "."} if precision else {"fp32": ".", "fp16": "fp16", "int8": "int8"}
     results = {}
@@ -130,13 +144,13 @@ def export(
     with tempfile.TemporaryDirectory(prefix=".", dir=beside) as staged:
         for name, place in places.items():
             report = exporter.export(name, folder := Path(staged, place))
-            built = compile_engines(exporter, folder) if engines else None
+            built = compile_engines(exporter, folder, *builder) if builder else None
             fields = asdict(report)
             results[name] = {**fields.pop("comparison"), **fields, "engines": built}
             if not as_json:
                 click.echo(summary(report, built))
         publish(Path(staged), out)
-    backend = choose_backend("auto", out).description if engines else None
+    backend = settled_backend("auto", out).description if engines else None
     if as_json:
         figures = results[precision] if precision else {"exports": list(results.values())}
         click.echo(json.dumps({"out": str(out), "backend": backend, **figures}))

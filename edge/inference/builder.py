@@ -1,4 +1,7 @@
-"""ONNX to a TensorRT plan, on TensorRT 10, TensorRT 11 or TensorRT-RTX."""
+"""ONNX to a TensorRT plan, on TensorRT 10, TensorRT 11 or TensorRT-RTX.
+
+Only for the GPU's own process.
+"""
 
 import functools
 import importlib
@@ -6,11 +9,15 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from edge.inference.cache import read_entry, write_entry
+
 log = logging.getLogger(__name__)
 
 OLDEST = (10, 0)
 STRONG_TYPING_SINCE = (10, 12)
 WORKSPACE_BYTES = 1 << 30  # a Jetson's GPU shares its memory with everything else
+# By TensorRT's severity, from INTERNAL_ERROR to VERBOSE.
+LEVELS = logging.ERROR, logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
 
 
 class TensorRt:
@@ -28,7 +35,7 @@ class TensorRt:
 
         class Logger(api.ILogger):
             def log(self, severity: Any, message: str) -> None:
-                log.debug("TensorRT: %s", message)
+                log.log(LEVELS[int(severity)], "TensorRT: %s", message)
                 if int(severity) <= int(api.ILogger.Severity.ERROR):
                     errors[:] = [*errors, message][:3]  # the first ones name the cause
 
@@ -48,17 +55,21 @@ def load_tensorrt() -> TensorRt:
             return TensorRt(importlib.import_module(name))
         except (ImportError, OSError) as error:
             if not (isinstance(error, ModuleNotFoundError) and error.name == name):
-                raise RuntimeError(f"{name} does not load ({error}); reinstall it") from error
+                # JetPack's TensorRT links to this library, but its package does not bring it.
+                lacks_dla = "libnvdla_compiler" in str(error)
+                remedy = "sudo apt install nvidia-l4t-dla-compiler" if lacks_dla else "reinstall it"
+                raise RuntimeError(f"{name} does not load ({error}); {remedy}") from error
     raise RuntimeError(
         "TensorRT is not installed; on a Jetson run `sudo apt install nvidia-jetpack` and use a "
         "venv with --system-site-packages, elsewhere run `pip install tensorrt`"
     )
 
 
-def build_plan(model: Path, batch: int) -> bytes:
+def build_plan(model: Path, batch: int, timing_file: Path | None = None) -> bytes:
     """A serialised engine for exactly `batch` images, in the precisions that the graph states.
 
-    Only TensorRT-RTX can do this without a GPU.
+    Only TensorRT-RTX can do this without a GPU. `timing_file` keeps the times of the kernels that
+    were tried, so that other precisions and later weights build sooner.
     """
     tensorrt = load_tensorrt()
     trt = tensorrt.api
@@ -66,9 +77,7 @@ def build_plan(model: Path, batch: int) -> bytes:
     try:
         builder = trt.Builder(tensorrt.logger)
     except TypeError as error:  # how the bindings report a null pointer
-        raise RuntimeError(
-            f"TensorRT cannot start ({tensorrt.take_errors()}); run `gazed doctor`"
-        ) from error
+        raise RuntimeError(f"TensorRT cannot start ({tensorrt.take_errors()})") from error
     strong = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(strong if tensorrt.strongly_typed else 0)
     parser = trt.OnnxParser(network, tensorrt.logger)
@@ -84,12 +93,17 @@ def build_plan(model: Path, batch: int) -> bytes:
     config.add_optimization_profile(profile)
     if not tensorrt.strongly_typed:
         _follow_graph_types(trt, model, network, config)
+    timing_cache = None
+    if timing_file and not tensorrt.is_rtx:  # which times no kernels
+        timing_cache = config.create_timing_cache(read_entry(timing_file) or b"")
+    if timing_cache is not None and not config.set_timing_cache(timing_cache, False):
+        timing_cache = None
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise RuntimeError(
-            f"TensorRT cannot build {model} ({tensorrt.take_errors()}); try another precision"
-        )
+        raise RuntimeError(f"TensorRT cannot build {model} ({tensorrt.take_errors()})")
+    if timing_file and timing_cache is not None:
+        write_entry(timing_file, bytes(timing_cache.serialize()))
     return bytes(plan)
 
 

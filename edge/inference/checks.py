@@ -1,19 +1,14 @@
 """Whether a runner answers as ONNX Runtime does, and how fast, without camera or data."""
 
-import statistics
 import time
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.runner import MAX_BATCH, Runner
 
 PROBES = 24
 TOLERANCE = 0.05  # of an output's range over the probes
-FRAME_S = 0.005
-TIMED_RUNS = 40
 
 
 def probe_images(shape: tuple[int, int, int], count: int = PROBES) -> np.ndarray:
@@ -29,35 +24,36 @@ def probe_images(shape: tuple[int, int, int], count: int = PROBES) -> np.ndarray
     return np.clip(images, 0, 255).astype(np.uint8)
 
 
-def check_against_onnx(runner: Runner, model: Path) -> None:
-    """Allows rounding, and an odd image on which it tips a tie between two peaks."""
-    images = probe_images(runner.input_shape)
-    with closing(OnnxRunner(model)) as reference:
-        expected = _answers(reference, images, 1)
+def allowed_errors(expected: np.ndarray) -> np.ndarray:
+    """For each output, from its values on the probes: what rounding may change."""
     spread = np.ptp(expected, axis=0)
-    allowed = TOLERANCE * np.maximum(spread, np.median(spread)) + 0.01
-    for batch in range(1, MAX_BATCH + 1):
-        answers = _answers(runner, images, batch)
-        errors = np.quantile(np.abs(answers - expected), 0.75, axis=0)
-        if not (np.isfinite(answers).all() and (errors <= allowed).all()):
-            raise RuntimeError(
-                f"the engine for {model} does not answer as ONNX Runtime does; "
-                "use another precision, or --backend onnxruntime"
-            )
+    return TOLERANCE * np.maximum(spread, np.median(spread)) + 0.01
 
 
-def pair_time_us(runner: Runner) -> float:
-    """The median for a pair of eyes at camera rate, since a GPU slows its clock between frames."""
-    images = probe_images(runner.input_shape, MAX_BATCH)
-    times_ns = []
-    for _ in range(TIMED_RUNS):
-        time.sleep(FRAME_S)
-        start_ns = time.perf_counter_ns()
-        runner.run(images)
-        times_ns.append(time.perf_counter_ns() - start_ns)
-    return statistics.median(times_ns) / 1e3
+def disagreement(answers: np.ndarray, expected: np.ndarray) -> float:
+    """How much of its allowance the worst output uses; over 1 is wrong.
+
+    A quarter of the probes may differ more, as rounding can tip a tie between two peaks.
+    """
+    if not np.isfinite(answers).all():
+        return float("inf")
+    errors = np.quantile(np.abs(answers - expected), 0.75, axis=0)
+    return float((errors / allowed_errors(expected)).max())
 
 
-def _answers(runner: Runner, images: np.ndarray, batch: int) -> np.ndarray:
-    starts = range(0, len(images), batch)
-    return np.concatenate([runner.run(images[i : i + batch]).copy() for i in starts])
+def pair_times_us(
+    runners: Sequence[Runner], rounds: int, pause_s: float = 0.0, most_s: float = float("inf")
+) -> np.ndarray:
+    """(rounds, runners), for a pair of eyes. They take turns, so that all meet the same load."""
+    images = [probe_images(runner.input_shape, MAX_BATCH) for runner in runners]
+    times_ns: list[list[int]] = []
+    until_s = time.monotonic() + most_s
+    while len(times_ns) < rounds and (len(times_ns) < 3 or time.monotonic() < until_s):
+        times_ns.append([])
+        for runner, pair in zip(runners, images, strict=True):
+            if pause_s:
+                time.sleep(pause_s)
+            start_ns = time.perf_counter_ns()
+            runner.run(pair)
+            times_ns[-1].append(time.perf_counter_ns() - start_ns)
+    return np.array(times_ns) / 1e3

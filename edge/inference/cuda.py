@@ -1,4 +1,7 @@
-"""The GPU through pycuda: one context, buffers allocated once, and CUDA graph replay."""
+"""The GPU through pycuda: one context, buffers allocated once, and CUDA graph replay.
+
+Only for the GPU's own process.
+"""
 
 import ctypes
 import functools
@@ -40,6 +43,9 @@ class Gpu:
         self.name: str = device.name()
         self.capability = "{}.{}".format(*device.compute_capability())
         self.cuda_version: int = driver.get_driver_version()
+        self.multiprocessors: int = device.get_attribute(
+            driver.device_attribute.MULTIPROCESSOR_COUNT
+        )
         self.shares_memory = bool(device.get_attribute(driver.device_attribute.INTEGRATED))
         # pycuda has no graphs. PyDLL keeps the interpreter lock through these short calls.
         self.library = ctypes.PyDLL("libcuda.so.1")
@@ -65,7 +71,7 @@ def open_gpu() -> Gpu:
 class Replay:
     """Fixed work between two page-locked buffers, recorded once as a CUDA graph.
 
-    Create and close it inside `gpu.current()`; `run` needs no context.
+    Create it inside `gpu.current()`; `run` needs no context.
     """
 
     def __init__(
@@ -103,13 +109,6 @@ class Replay:
             raise _failure(error) from error
         return self._output
 
-    def close(self) -> None:
-        """pycuda frees each buffer with its last reference, so a result stays readable."""
-        self._gpu.library.cuStreamSynchronize(self._stream_handle)  # Ctrl-C may have cut `run`
-        if self.graph:
-            self._gpu.library.cuGraphExecDestroy(self.graph)
-        vars(self).clear()
-
     def _enqueue(self) -> None:
         source: Any = self._input.base.get_device_pointer()  # type: ignore[union-attr]
         if self._staged is not None:
@@ -140,4 +139,4 @@ class Replay:
 
 
 def _failure(cause: object) -> RuntimeError:
-    return RuntimeError(f"the GPU failed ({cause}); restart, or use --backend onnxruntime")
+    return RuntimeError(f"the GPU failed ({cause})")

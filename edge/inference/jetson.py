@@ -36,10 +36,10 @@ def read_jetson(root: Path = ROOT) -> Jetson | None:
     )
     millidegrees = _numbers(root, "sys/class/thermal/thermal_zone*/temp")
     return Jetson(
-        module=_text(root / "sys/firmware/devicetree/base/model") or None,
+        module=text_of(root / "sys/firmware/devicetree/base/model") or None,
         l4t=l4t,
         jetpack=JETPACK_OF_L4T.get(l4t.partition(".")[0]),
-        power_mode=_power_mode(),
+        power_mode=power_mode(),
         cpu_mhz=max(cpu_khz) / 1e3 if cpu_khz else None,
         gpu_mhz=max(gpu_hz) / 1e6 if gpu_hz else None,
         clocks_pinned=lowest_hz == highest_hz if gpu_hz else None,
@@ -50,7 +50,7 @@ def read_jetson(root: Path = ROOT) -> Jetson | None:
 
 def l4t_release(root: Path = ROOT) -> str | None:
     """Such as "36.4.3", for this machine or a root file system."""
-    found = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", _text(root / "etc/nv_tegra_release"))
+    found = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", text_of(root / "etc/nv_tegra_release"))
     return ".".join(found.groups()) if found else None
 
 
@@ -62,14 +62,14 @@ def read_watts(root: Path = ROOT) -> float | None:
         millivolts = _numbers(label.parent, f"in{channel}_input")
         milliamps = _numbers(label.parent, f"curr{channel}_input")
         if millivolts and milliamps:
-            rails[_text(label)] = millivolts[0] * milliamps[0] / 1e6
+            rails[text_of(label)] = millivolts[0] * milliamps[0] / 1e6
     for name in TOTAL_RAILS:
         if name in rails:
             return rails[name]
     return sum(rails[name] for name in AGX_RAILS) if rails.keys() >= set(AGX_RAILS) else None
 
 
-def _power_mode() -> str | None:
+def power_mode() -> str | None:
     try:
         answer = subprocess.run(["nvpmodel", "-q"], capture_output=True, text=True, timeout=5)
     except (OSError, subprocess.TimeoutExpired):
@@ -80,10 +80,10 @@ def _power_mode() -> str | None:
 
 def _numbers(folder: Path, pattern: str) -> list[int]:
     """Leaves out sensors that are switched off, which fail or read −256 °C."""
-    return [int(text) for text in map(_text, sorted(folder.glob(pattern))) if text.isdigit()]
+    return [int(text) for text in map(text_of, sorted(folder.glob(pattern))) if text.isdigit()]
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         return path.read_bytes().decode(errors="replace").strip("\0\n ")
     except (OSError, AttributeError):  # on a sleeping sensor's EAGAIN, the read returns None

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.inference import builder, tensorrt_runner
+from edge.inference import builder, engine
 
 CLASS_OF_VARIABLE = {
     **dict.fromkeys(["trt", "api", "tensorrt.api"], ""),
@@ -29,6 +29,7 @@ CLASS_OF_VARIABLE = {
     "self._runtime": "Runtime.",
     "source": "ITensor.",
     "tensor": "ITensor.",
+    "timing_cache": "ITimingCache.",
 }
 LOOK_UP = """
 import json, operator, sys, tensorrt_bindings
@@ -38,7 +39,7 @@ operator.attrgetter(*json.load(sys.stdin))(tensorrt_bindings)
 
 def names_used(weak_typing):
     names = {"ParserError.desc"}
-    for module in (builder, tensorrt_runner):
+    for module in (builder, engine):
         for part in ast.parse(Path(module.__file__).read_text()).body:
             if weak_typing or getattr(part, "name", "") != "_follow_graph_types":
                 paths = [ast.unparse(n) for n in ast.walk(part) if isinstance(n, ast.Attribute)]
