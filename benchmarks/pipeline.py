@@ -114,8 +114,8 @@ class TimedPipeline:
     def _catch_up(self) -> dict[str, int]:
         """As in the daemon, a followed pupil is checked after its sample has been sent."""
         self._network_ns.clear()
-        for tracker in self._pipeline.trackers.values():
-            tracker.catch_up()
+        for stage in self._pipeline.stages:
+            stage.catch_up()
         return self._network_ns
 
     def process(self, index: int) -> tuple[GazeSample, dict[str, int]]:

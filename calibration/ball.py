@@ -4,12 +4,71 @@ The eye model learns the ball from the pupil's shapes. A calibration fits it to 
 it into the scene camera's frame.
 """
 
+from cmath import rect
 from collections.abc import Callable
-from typing import Any
+from math import atan2, degrees, exp, hypot, log, radians
+from typing import Any, NamedTuple
 
 RIM = 0.97  # sine of the angle past which the ball goes on as a cone, so every pixel has a ray
 # Mean and standard deviation. An eye turns sideways about a deeper point than up and down.
 STRETCH, SHEAR = (-0.08, 0.07), (0.0, 0.05)
+
+# Entrance pupil over true pupil, from the front and its gain towards the side, in Le Grand's eye
+MAGNIFICATION, SIDE_MAGNIFICATION = 1.125, 0.06
+MAX_OFF_AXIS = 0.35  # a tangent; beyond it, the frame's middle is hardly the lens's
+
+
+class Ball(NamedTuple):
+    """A ball in its camera's image. Points and shapes are complex, x + iy."""
+
+    centre_px: complex
+    radius_px: float
+    strain: complex  # stretch and shear
+    perspective: float  # the radius over the distance
+    oval: complex  # the pupil's own shape, seen from the front
+    px_per_mm: float  # at the depth of the centre
+    middle_px: complex  # where the lens's axis meets the image
+
+    def measure(self, pupil_px: complex, outline: "Outline | None") -> tuple[Any, Any, Any]:
+        """Yaw and pitch in degrees, and the true diameter in millimetres if there is an outline."""
+        centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px = self
+        place = (pupil_px - centre_px) / radius_px
+        place += strain * place.conjugate()
+        x, y, z = axis_at(place.real, place.imag, perspective)
+        yaw_deg, pitch_deg = degrees(atan2(x, z)), degrees(atan2(y, hypot(x, z)))
+        if outline is None:
+            return yaw_deg, pitch_deg, None
+        size_px, shape = outline
+        per_focal = perspective / radius_px
+        aside = off_axis((pupil_px - middle_px) * per_focal)
+        frontal_px = size_px * exp(abs(shape - oval - aside * aside / 2) / 2 - abs(aside) ** 2 / 4)
+        depth = depth_of(x + 1j * y, z, perspective, off_axis((centre_px - middle_px) * per_focal))
+        magnification = MAGNIFICATION * (1 + SIDE_MAGNIFICATION * min(abs(place), 1.0) ** 2)
+        return yaw_deg, pitch_deg, frontal_px * depth / px_per_mm / magnification
+
+    def moved(self, shift_px: complex, scale: float) -> "Ball":
+        return self._replace(
+            centre_px=self.centre_px + shift_px,
+            radius_px=self.radius_px * scale,
+            px_per_mm=self.px_per_mm * scale,
+        )
+
+
+Outline = tuple[float, complex]
+
+
+def outline_of(major: float, minor: float, angle_deg: float) -> Outline:
+    """An ellipse's mean diameter, and a shape that is 0 for a circle and can be averaged."""
+    return (major * minor) ** 0.5, rect(log(major / minor), radians(2 * angle_deg))
+
+
+def off_axis(tangent: Any) -> Any:
+    return tangent / (1 + (abs(tangent) / MAX_OFF_AXIS) ** 4) ** 0.25
+
+
+def depth_of(across: Any, towards: Any, perspective: Any, aside: Any) -> Any:
+    """The pupil's depth over the centre's, for an axis and a ball that lies `aside` the lens's."""
+    return 1 - perspective * (towards + (across * aside.conjugate()).real)
 
 
 def capped(value: Any, limit: float) -> Any:

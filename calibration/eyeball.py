@@ -15,6 +15,9 @@ from calibration.lens import angles_deg, unit
 from calibration.solver import minimise
 from calibration.stored import Point, Row, Stored
 
+MAX_OFFSET_MM = 100.0
+NEAREST_MM, FARTHEST_MM = 200.0, 50_000.0
+
 # Mean and standard deviation. Lengths are in ball radii, angles in radians.
 PRIORS = {
     "centre_x": (0.0, 0.3),
@@ -32,12 +35,24 @@ PRIORS = {
 MEANS, DEVIATIONS = np.array(list(PRIORS.values())).T
 
 
+Offset = Annotated[float, Field(ge=-MAX_OFFSET_MM, le=MAX_OFFSET_MM)]
+
+
+class Placement(Stored):
+    """What makes a map's rays into lines of sight."""
+
+    origin_mm: tuple[Offset, Offset, Offset]  # of the eye, in the scene camera's frame
+    distance_mm: Annotated[float, Field(ge=NEAREST_MM, le=FARTHEST_MM)]  # of the marker
+    error_deg: Annotated[float, Field(ge=0, le=180)]
+
+
 class EyeMap(Stored):
     centre_px: Point  # of the ball, in the eye image
     to_ball: tuple[Point, Point]  # pixels from the centre to ball radii
     perspective: Annotated[float, Field(gt=-1, lt=1)]  # the ball's radius over its distance
     to_scene: tuple[Row, Row, Row]
     weight: Annotated[float, Field(gt=0, le=1e9)] = 1.0  # against the other eye
+    placement: Placement | None = None
 
     def caster(self) -> Callable[[Any, Any], tuple[Any, Any, Any]]:
         """A quick function from pupil x and y, floats or arrays, to a ray of any length."""

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from math import exp
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from calibration.depth import Fixation, Ranger, Sight, sight_of
+
 if TYPE_CHECKING:
-    from calibration.model import Calibration
+    from calibration.model import Calibration, Eye
 
 MIN_CONFIDENCE = 0.6
 # At z = 1. Eyes converge by 20 degrees at most and hardly differ in height: beyond, one is wrong.
@@ -24,6 +26,10 @@ class Gaze(NamedTuple):
     confidence: float
     left_ray: Ray | None  # None for an eye that has no usable pupil
     right_ray: Ray | None
+    # Only if the calibration knows its distance and its lens:
+    left_sight: Sight | None = None
+    right_sight: Sight | None = None
+    fixation: Fixation | None = None  # while both eyes are seen
 
 
 class Pupil(Protocol):
@@ -40,6 +46,8 @@ class GazeMapper:
 
     When an eye closes, the other is carried on at its last distance from the mean, so gaze does
     not jump. That offset fades, as does the one that hides the step when the eye reopens.
+
+    A calibration of both eyes that knows its distance is also corrected for parallax.
     """
 
     def __init__(self, calibration: "Calibration") -> None:
@@ -55,6 +63,10 @@ class GazeMapper:
         self._project = calibration.lens.projector()
         if not (left and right):
             self._disparity = self._offset = 0j
+        placements = {name: it.placement for name, it in calibration.eyes.items() if it.placement}
+        # Parallax in pixels does not depend on the focal length, but millimetres and degrees do.
+        self._placements = placements if calibration.lens_known else {}
+        self._ranger = Ranger.of(placements, self._balance)
 
     def map(self, left: Pupil | None, right: Pupil | None) -> tuple[float, float, float] | None:
         """Scene x, y and confidence, or None when no calibrated eye has a usable pupil."""
@@ -69,7 +81,7 @@ class GazeMapper:
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         self._offset *= exp(-step_s / self._memory_s)
         disparity = by_left - by_right
-        if (
+        if both := (
             left_confidence
             and right_confidence
             and abs(disparity.real) < MAX_DISPARITY_X
@@ -94,9 +106,21 @@ class GazeMapper:
             return None
         gaze = by_right + share * disparity + self._offset
         self._share = share
+        if ranger := self._ranger:
+            gaze = ranger.correct(gaze, self._disparity, step_s)
         x, y = self._project(gaze.real, gaze.imag)
         confidence = right_confidence + share * (left_confidence - right_confidence)
-        return Gaze(x, y, confidence, left_ray, right_ray)
+        if not self._placements:
+            return Gaze(x, y, confidence, left_ray, right_ray)
+        from_left, from_right = self._sight("left", left_ray), self._sight("right", right_ray)
+        fixation = None
+        if both and ranger and from_left and from_right:
+            fixation = ranger.fixation(from_left.ray, from_right.ray)
+        return Gaze(x, y, confidence, left_ray, right_ray, from_left, from_right, fixation)
+
+    def _sight(self, eye: "Eye", ray: Ray | None) -> Sight | None:
+        placement = self._placements.get(eye)
+        return sight_of(placement, ray) if placement and ray else None
 
 
 def _aim(cast: Callable[..., Any] | None, pupil: Pupil | None) -> tuple[Ray | None, complex, float]:

@@ -1,7 +1,8 @@
 """A sample as a flat row of named values, for every table and stream that carries it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from operator import attrgetter
 from types import UnionType
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -52,6 +53,21 @@ def with_values(sample: GazeSample, values: Mapping[Channel, Any]) -> GazeSample
     left = sample.left and replace(sample.left, **of("left"))
     right = sample.right and replace(sample.right, **of("right"))
     return replace(sample, left=left, right=right, **of(None))
+
+
+def eye_filler(names: Sequence[str]) -> Callable[[EyeSample, Sequence[Any]], EyeSample]:
+    """As `replace`, in half the time, for fields that follow one another."""
+    order = [field.name for field in fields(EyeSample)]
+    read, first = attrgetter(*order), order.index(names[0])
+    end = first + len(names)
+    if order[first:end] != list(names):
+        raise ValueError(f"{names} do not follow one another in EyeSample")
+
+    def fill(eye: EyeSample, values: Sequence[Any]) -> EyeSample:
+        old = read(eye)
+        return EyeSample(*old[:first], *values, *old[end:])
+
+    return fill
 
 
 def as_json(sample: GazeSample) -> dict[str, Any]:

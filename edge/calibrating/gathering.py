@@ -8,7 +8,8 @@ import numpy as np
 from calibration.lens import Lens, angles_deg
 from calibration.model import Eye
 from calibration.pairing import Trace
-from edge.calibrating.markers import MarkerFinder
+from calibration.placing import square_distance_mm
+from edge.calibrating.markers import PRINTED_MM, TAG_SHARE, MarkerFinder
 from edge.core.frame import Frame
 from edge.core.status import Procedure, ProcedureStatus
 from firmware_bridge.sample import EYES, GazeSample
@@ -36,6 +37,7 @@ class Gathering:
         self._needed_s = RECENTRE_S if procedure == "recentre" else sweep_s
         self._finder = MarkerFinder()
         self._marker: list[tuple[float, ...]] = []
+        self._corners: list[Any] = []
         self._eyes: dict[Eye, list[tuple[float | None, ...]]] = {eye: [] for eye in EYES}
         self._now_s = self._seen_s = self._missed_s = self._pupil_s = -math.inf
         self._progressed_s = math.inf
@@ -73,6 +75,7 @@ class Gathering:
             self._missed_s = time_s
             return
         self._marker.append((time_s, *centre_px, 1.0))
+        self._corners.append(self._finder.corners)
         if self.points:
             self._dwell(time_s, self.lens.rays(np.array([centre_px]))[0])
         elif time_s - self._seen_s < UNSEEN_S:
@@ -83,6 +86,13 @@ class Gathering:
     def traces(self) -> tuple[dict[Eye, Trace], Trace]:
         eyes = {eye: _trace(rows) for eye, rows in self._eyes.items() if rows}
         return eyes, _trace(self._marker)
+
+    def distance_mm(self, marker_mm: float | None) -> float | None:
+        """Of the marker. A printed one has its usual width, but a screen's must be given."""
+        marker_mm = marker_mm or (None if self.points else PRINTED_MM)
+        if not (marker_mm and self._corners):
+            return None
+        return square_distance_mm(np.array(self._corners, float), self.lens, TAG_SHARE * marker_mm)
 
     def status(self, fitting: bool) -> ProcedureStatus:
         point = min(len(self._places), len(POINTS[self.points]) - 1)

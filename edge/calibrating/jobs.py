@@ -8,6 +8,7 @@ from calibration import fit
 from calibration.lens import Lens
 from calibration.model import Calibration, Eye, MountedCamera, Quality, RigName
 from calibration.pairs import Pairs
+from calibration.placing import as_when_calibrated
 
 TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
 
@@ -36,8 +37,11 @@ def validate(
     return calibration, quality
 
 
-def recentre(evidence: Evidence, earlier: Calibration) -> tuple[Calibration, Quality]:
-    moved = fit.recentre(earlier.adapted_to(evidence.cameras, evidence.rig), evidence.pairs)
+def recentre(
+    evidence: Evidence, earlier: Calibration, distance_mm: float | None = None
+) -> tuple[Calibration, Quality]:
+    earlier = earlier.adapted_to(evidence.cameras, evidence.rig)
+    moved = fit.recentre(earlier, as_when_calibrated(earlier, evidence.pairs, distance_mm))
     note = "These figures are of the look itself; score other targets with --validate."
     return moved, _noted(fit.validate(moved, evidence.pairs), note)
 

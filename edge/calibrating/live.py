@@ -147,7 +147,7 @@ class LiveCalibrator(Service):
             if resized:
                 outcome = Outcome(f"The {resized} camera changed size. Try again.", "resized")
             else:
-                outcome = conclude(gathering, current, views)
+                outcome = conclude(gathering, current, views, self._settings)
         except Exception as error:  # whoever waits for the result must get one
             log.exception("The %s failed", NOUNS[gathering.procedure])
             outcome = Outcome(str(error), "error")

@@ -7,6 +7,8 @@ MARKER_ID = 0
 CELLS = 10  # across: six of code, a black border and a white margin
 RINGS = ((0.6, 0), (0.42, 255), (0.2, 0))  # radius in cells, and shade; the code stays readable
 PRINTED_CELL_PX = 150
+PRINTED_MM = 150.0
+TAG_SHARE = (CELLS - 2) / CELLS  # of the width, between the corners that are found
 MAX_SEARCH_PX = 1280  # wider frames are searched at a smaller size, then refined in full
 
 
@@ -29,7 +31,7 @@ def marker_image(side_px: int) -> np.ndarray:
     return cv2.resize(image, (side_px, side_px), interpolation=cv2.INTER_AREA)
 
 
-def marker_svg(side_mm: float = 150) -> str:
+def marker_svg(side_mm: float = PRINTED_MM) -> str:
     squares = "".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(_cells() == 0))
     dot = "".join(
         f'<circle cx="{CELLS / 2}" cy="{CELLS / 2}" r="{radius}" fill="#{shade * 0x010101:06x}"/>'
@@ -53,7 +55,7 @@ class MarkerFinder:
         parameters.errorCorrectionRate = 1.0
         parameters.adaptiveThreshWinSizeMin, parameters.adaptiveThreshWinSizeStep = 7, 16
         self._detector = cv2.aruco.ArucoDetector(_family(), parameters)
-        self._corners: np.ndarray | None = None
+        self.corners: np.ndarray | None = None  # of the marker, as last found
 
     def tags(self, pixels: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """The id and (4, 2) corners of every tag of the family, in a grey or BGR image."""
@@ -64,10 +66,10 @@ class MarkerFinder:
 
     def find(self, pixels: np.ndarray) -> tuple[float, float] | None:
         """The marker's centre. Other tags are ignored."""
-        corners = None if self._corners is None else self._near(pixels, self._corners)
+        corners = None if self.corners is None else self._near(pixels, self.corners)
         if corners is None:
             corners = self._anywhere(pixels)
-        self._corners = corners
+        self.corners = corners
         if corners is None:
             return None
         # The diagonals cross at the centre under any perspective; the corners' mean does not.

@@ -7,8 +7,10 @@ from typing import Any
 from calibration import fit
 from calibration.model import Calibration, MountedCamera, Quality
 from calibration.pairing import pair_traces
+from calibration.placing import as_when_calibrated, placed
 from calibration.refusal import Refused, rarely_seen
 from edge.calibrating.gathering import Gathering
+from edge.calibrating.settings import CalibrationSettings
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,10 @@ class Outcome:
 
 
 def conclude(
-    gathering: Gathering, current: Calibration | None, views: Mapping[Any, MountedCamera]
+    gathering: Gathering,
+    current: Calibration | None,
+    views: Mapping[Any, MountedCamera],
+    settings: CalibrationSettings,
 ) -> Outcome:
     """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
     swept = not gathering.points
@@ -29,14 +34,18 @@ def conclude(
         if not eyes:
             raise rarely_seen("left or right", "in no sample")
         pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current, swept)
+        distance_mm = gathering.distance_mm(settings.marker_mm)
         if current is None:
             made = fit.calibrate(
                 pairs, gathering.lens if gathering.lens_known else None, views, swept=swept
             )
             made = made.model_copy(update={"scene_delay_s": delay_s})
+            if distance_mm:
+                made = placed(made, distance_mm, settings.eyes_mm, settings.ipd_mm)
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if gathering.procedure == "recentre":
+            pairs = as_when_calibrated(current, pairs, distance_mm)
             return Outcome("Recentred.", calibration=fit.recentre(current, pairs, in_use=views))
         quality = fit.validate(current, pairs, swept)
     except Refused as refusal:

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from calibration.depth import USUAL_EYES_MM, USUAL_IPD_MM
+
 MIN_FOV_DEG, MAX_FOV_DEG = 5, 170
+Offset = Annotated[float, Field(ge=-55, le=55)]
 
 
 class CalibrationSettings(BaseModel):
@@ -17,4 +20,11 @@ class CalibrationSettings(BaseModel):
     intrinsics: Path | None = None
     fov_deg: Annotated[float, Field(ge=MIN_FOV_DEG, le=MAX_FOV_DEG)] | None = None
     sweep_s: Annotated[float, Field(ge=3, le=120)] = 10.0
+    marker_mm: Annotated[float, Field(ge=20, le=2000)] | None = None  # its width, with the margin
+    ipd_mm: Annotated[float, Field(ge=35, le=85)] = USUAL_IPD_MM
+    eyes_mm: tuple[Offset, Offset, Offset] = USUAL_EYES_MM
     slippage: bool = True
+
+    def with_marker(self, marker_mm: float | None) -> "CalibrationSettings":
+        """A virtual scene knows its marker's width. The settings' own comes first."""
+        return self.model_copy(update={"marker_mm": self.marker_mm or marker_mm})

@@ -23,7 +23,7 @@ _CANNOT_SET = {
     "openiris": _RAW + _LIGHT + _SIZE,
     "http": _RAW + _LIGHT + _SIZE,
 }
-NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None}
+NO_VIEW = {"half": None, "crop": None, "rotation": 0, "flip": None, "focal_px": None}
 
 
 class CameraSettings(BaseModel):
@@ -45,6 +45,7 @@ class CameraSettings(BaseModel):
     crop: tuple[NonNegativeInt, NonNegativeInt, Length, Length] | None = None
     rotation: Literal[0, 90, 180, 270] = 0
     flip: Literal["horizontal", "vertical"] | None = None
+    focal_px: float | None = Field(None, ge=20, le=100_000)  # of an eye camera, for the eye model
 
     @field_validator("source", mode="before")
     @classmethod
@@ -107,7 +108,7 @@ class CameraSettings(BaseModel):
 
     @property
     def view(self) -> View:
-        return View(self.source, self.half, self.crop, self.rotation, self.flip)
+        return View(self.source, self.half, self.crop, self.rotation, self.flip, self.focal_px)
 
     def _split_source(self) -> tuple[str, str]:
         source = self.source

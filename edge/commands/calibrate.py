@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
+from calibration.eyeball import FARTHEST_MM, NEAREST_MM
 from calibration.lens import Lens
 from calibration.model import MountedCamera
+from calibration.placing import placed
 from calibration.refusal import Refused
 from calibration.stored import Size
 from edge.calibrating import jobs
@@ -43,6 +45,11 @@ Examples:
 )
 @click.option("--scene-size", metavar="WxH", callback=parse_size, help="Of the targets' image.")
 @click.option("--eye-size", metavar="WxH", callback=parse_size, help="Of the --pairs eye images.")
+@click.option(
+    "--distance-mm",
+    type=click.FloatRange(NEAREST_MM, FARTHEST_MM),
+    help="Of the targets, for rays, depth and parallax.",
+)
 @click.option("--face", is_flag=True, help="--eye, or --pairs, is from a webcam.")
 @click.option("--face-detector", type=PATH, help="YuNet's ONNX file, instead of downloading it.")
 @click.option("--models", type=PATH, help="Folder of models for --eye.")
@@ -65,6 +72,7 @@ def calibrate(
     fov: float | None,
     scene_size: Size | None,
     eye_size: Size | None,
+    distance_mm: float | None,
     face: bool,
     face_detector: Path | None,
     models: Path | None,
@@ -85,6 +93,8 @@ def calibrate(
         raise click.UsageError("--face takes one --eye video, and --face-detector needs --face")
     if bool(out) == bool(validate) or (validate and recentre):
         raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
+    if distance_mm and (face or validate):
+        raise click.UsageError("--distance-mm goes with neither --face nor --validate")
     if picture and picture.suffix.lower() != ".png":
         raise click.UsageError("--picture must name a .png file")
     inputs = {path.resolve() for path in (pairs, *eyes, targets, intrinsics) if path}
@@ -112,8 +122,9 @@ def calibrate(
     try:
         if earlier is None:
             calibration, quality = jobs.make(evidence, lens, tolerance)
+            calibration = placed(calibration, distance_mm) if distance_mm else calibration
         elif recentre:
-            calibration, quality = jobs.recentre(evidence, earlier)
+            calibration, quality = jobs.recentre(evidence, earlier, distance_mm)
         else:
             calibration, quality = jobs.validate(evidence, earlier, tolerance)
     except Refused as refusal:

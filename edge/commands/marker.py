@@ -20,7 +20,7 @@ from edge.files.atomic import write_atomically
 @click.option("--checkerboard", is_flag=True, help="Make the board for `gazed intrinsics` instead.")
 @click.option("--out", type=PATH, help="A .png, or an .svg marker that prints 15 cm wide.")
 def marker(checkerboard: bool, out: Path | None) -> None:
-    """Make the calibration marker. Print it 10 to 20 cm wide, with its white margin."""
+    """Make the calibration marker. Print it 15 cm wide, with its white margin."""
     out = out or Path("board.png" if checkerboard else "marker.png")
     if out.suffix.lower() == ".svg" and not checkerboard:
         write_atomically(out, marker_svg())

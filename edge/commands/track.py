@@ -29,6 +29,7 @@ SIDES = click.Choice(["left", "right"])
     "--camera", type=SIDES, help="Which eye this is, or the only eye of a recording to use."
 )
 @click.option("--half", type=SIDES, help="The half to track, of frames that show two eyes.")
+@click.option("--focal-px", type=click.FloatRange(20, 1e5), help="Of the eye camera, if known.")
 def track(
     source: Path,
     out: Path,
@@ -39,6 +40,7 @@ def track(
     calibration: Path | None,
     camera: Eye | None,
     half: Literal["left", "right"] | None,
+    focal_px: float | None,
 ) -> None:
     """Find the pupil in every frame of a video, a recording or a folder of images.
 
@@ -55,7 +57,9 @@ def track(
     check_text_output(out, b'"format_version"')
     if face_detector and not face:
         raise click.UsageError("--face-detector goes with --face")
-    job = Job(source, rig_of(face, face_detector), models, stills, calibration, camera, half)
+    job = Job(
+        source, rig_of(face, face_detector), models, stills, calibration, camera, half, focal_px
+    )
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
             signal.signal(ending, signal.default_int_handler)

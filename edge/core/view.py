@@ -20,6 +20,7 @@ class View:
     crop: tuple[int, int, int, int] | None = None
     rotation: int = 0
     flip: Literal["horizontal", "vertical"] | None = None
+    focal_px: float | None = None  # of an eye camera, if it is known
 
     @property
     def whole(self) -> bool:
@@ -28,7 +29,7 @@ class View:
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         if self.whole:
             return pixels
-        left, top, width, height = self._region(pixels.shape)
+        left, top, width, height = self.region(pixels.shape)
         pixels = pixels[top : top + height, left : left + width]
         if rotation := self.rotation:
             pixels = cv2.rotate(pixels, _ROTATIONS[rotation])
@@ -38,7 +39,7 @@ class View:
 
     def cut_out(self, pixels: np.ndarray, eye: EyeSample) -> tuple[np.ndarray, EyeSample]:
         """The view's part of a delivered frame, not turned, and the frame's pupil within it."""
-        left, top, width, height = self._region(pixels.shape)
+        left, top, width, height = self.region(pixels.shape)
         if eye.x is not None and eye.y is not None:
             eye = replace(eye, x=eye.x - left, y=eye.y - top)
         return pixels[top : top + height, left : left + width], eye
@@ -55,7 +56,7 @@ class View:
     def restore_px(
         self, x: float, y: float, delivered_shape: tuple[int, ...]
     ) -> tuple[float, float]:
-        left, top, width, height = self._region(delivered_shape)
+        left, top, width, height = self.region(delivered_shape)
         rotation, flip = self.rotation, self.flip
         if rotation % 180:
             width, height = height, width
@@ -65,7 +66,7 @@ class View:
             x, y, width, height = y, width - 1 - x, height, width
         return left + x, top + y
 
-    def _region(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    def region(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
         height, width = shape[:2]
         if half := self.half:
             return (0 if half == "left" else width - width // 2), 0, width // 2, height

@@ -50,6 +50,14 @@ def first_calibration(settings: Settings) -> Calibration | None:
     return starting_calibration(settings.calibration)
 
 
+def own_marker_mm(scene: CameraSettings | None) -> float | None:
+    if scene is None or scene.kind != "sim":
+        return None
+    from edge.simulator.options import parse_source
+
+    return parse_source(scene.source).marker_mm
+
+
 def own_lens(scene: CameraSettings | None) -> Lens | None:
     """The intrinsics that a scene source brings with it."""
     if scene is None or scene != scene.capture:

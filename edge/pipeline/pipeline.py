@@ -9,10 +9,11 @@ from calibration.mapper import Gaze, GazeMapper
 from edge.core.frame import Arrival
 from edge.core.view import View
 from edge.inference.runner import OpenRunner
+from edge.pipeline.eye_model import EyeModel, described, optics_of
 from edge.pipeline.pairing import Pairer, Sighting
 from edge.pipeline.rig import Rig
 from edge.pipeline.smoothing import GazeSmoother
-from edge.tracking.tracker import track_together
+from edge.tracking.tracker import Tracker, track_together
 from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
 
 if TYPE_CHECKING:  # calibrations are a third of the start-up of a run that has none
@@ -57,6 +58,9 @@ class Pipeline:
         }
         self.pairer = Pairer(len(self._eyes))
         self.found: dict[Eye, Any] = {}  # all that each camera's newest frame showed
+        self.eye_models: dict[Eye, EyeModel] = {}
+        self._sizes: dict[Eye, tuple[int, int]] = {}
+        self._modelled = rig.worn and not stills
         self.count = 0
         self._mapped: Calibration | None = None
         self._mapper: GazeMapper | None = None
@@ -70,6 +74,7 @@ class Pipeline:
         )
         for (camera, frame, period_ns), in_view in zip(arrivals, in_views, strict=True):
             found = self.found[camera] = rig.restore(in_view, views[camera], frame.pixels.shape)
+            self.resize(camera, frame.size)
             for eye in self._eyes_of[camera]:
                 if self._keeper:
                     self._keeper.resize(eye, rig.eye_size(frame.size))
@@ -95,6 +100,17 @@ class Pipeline:
                 groups.append((now_ns, ()))
         return [self._moment(*group, now_ns, lost, scene_frame) for group in groups]
 
+    @property
+    def stages(self) -> list[Tracker | EyeModel]:
+        """Those that can `catch_up` in the gap between frames."""
+        return [*self.trackers.values(), *self.eye_models.values()]
+
+    def resize(self, camera: Eye, size: tuple[int, int]) -> None:
+        """Frames of another size show another ball."""
+        if self._modelled and self._sizes.get(camera) != size:
+            self._sizes[camera] = size
+            self.eye_models[camera] = EyeModel(optics_of(self._views[camera], size))
+
     def close(self) -> None:
         for tracker in self.trackers.values():
             tracker.close()
@@ -112,6 +128,14 @@ class Pipeline:
         mapper = self._current_mapper()
         gaze = mapper.look(left, right, capture_ns / 1e9) if mapper else None
         x, y, confidence = gaze[:3] if gaze else (None, None, 0.0)
+        left = left and described(
+            left, self.eye_models.get("left"), capture_ns, gaze and gaze.left_sight
+        )
+        right = right and described(
+            right, self.eye_models.get("right"), capture_ns, gaze and gaze.right_sight
+        )
+        vergence_deg, point_mm, point_error_mm = (gaze and gaze.fixation) or (None, None, None)
+        point_x_mm, point_y_mm, point_z_mm = point_mm or (None, None, None)
         sample = GazeSample(
             sequence=self.count,
             capture_ns=capture_ns,
@@ -124,6 +148,11 @@ class Pipeline:
             left=left,
             right=right,
             lost_cameras=lost,
+            vergence_deg=vergence_deg,
+            point_x_mm=point_x_mm,
+            point_y_mm=point_y_mm,
+            point_z_mm=point_z_mm,
+            point_error_mm=point_error_mm,
         )
         self.count += 1
         return Moment(self._smoother.smooth(sample) if self._smoother else sample, sightings, gaze)

@@ -72,6 +72,14 @@ class PupilCoreRecording(Recording):
     def scene_size(self) -> tuple[int, int]:
         return super().scene_size or _DEFAULT_SCENE_SIZE
 
+    def view_of(self, camera: CameraName) -> dict[str, Any]:
+        view = super().view_of(camera)
+        if camera != "scene" and (picture := self.first_picture(camera)) is not None:
+            with suppress(OSError, ValueError):  # the eye model does without
+                lens = load_lens(self.folder / f"{_STEM[camera]}.intrinsics", picture.shape[1::-1])
+                view["focal_px"] = lens.camera_matrix[0][0]
+        return view
+
     def frame_times(self, camera: CameraName) -> np.ndarray:
         stems = [video.stem for video in self._videos[camera]]
         if not stems and self._times_file(_STEM[camera]).is_file():

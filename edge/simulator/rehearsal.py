@@ -43,9 +43,12 @@ class Rehearsal:
         self.keeper.resize("scene", SCENE_SIZE)
         for eye in EYES:
             self.keeper.resize(eye, (EYE_SIZE_PX, EYE_SIZE_PX))
+        settings = settings.with_marker(headset.options.marker_mm)
         self.calibrator = LiveCalibrator(settings, self.keeper, self._hear, lens)
         self.slippage = Slippage(self.keeper, views if settings.slippage else {}, self._hear)
         self._pipeline = Pipeline(Headset(), views, self.keeper)
+        for eye in EYES:
+            self._pipeline.resize(eye, (EYE_SIZE_PX, EYE_SIZE_PX))
         self._services = Services(self.calibrator, self.slippage)
         self._stopped = threading.Event()
 

@@ -55,10 +55,14 @@ def eyes_of(sources: Sequence[Path]) -> tuple[Eye, ...]:
 
 
 def recorded_view(
-    recording: "Recording | None", camera: CameraName, half: Literal["left", "right"] | None = None
+    recording: "Recording | None",
+    camera: CameraName,
+    half: Literal["left", "right"] | None = None,
+    focal_px: float | None = None,
 ) -> View:
     """A recording keeps whole frames, and the view that its tracker had. `half` is a new crop."""
     view = View(str(recording.folder), **recording.view_of(camera)) if recording else View()
+    view = replace(view, focal_px=focal_px or view.focal_px)
     return replace(view, half=half, crop=None) if half else view
 
 

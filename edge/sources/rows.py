@@ -13,9 +13,11 @@ from tqdm import tqdm
 from edge.core.services import Services
 from edge.files.shots import Shot, batches
 from edge.files.tables import as_text
+from edge.pipeline.eye_model import MEASURES, Hindsight, pupil_of
 from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import Rig
 from edge.sources.footage import open_footage, recorded_view, recording_at
+from edge.sources.second_pass import Held, Row, completed
 from edge.sources.stored import Stored, arrivals_of, turns
 from firmware_bridge.sample import EYES, Eye, GazeSample
 
@@ -37,6 +39,7 @@ class Job:
     calibration: Path | None = None
     camera: Eye | None = None
     half: Literal["left", "right"] | None = None
+    focal_px: float | None = None
 
 
 def rows(job: Job) -> Generator[Sequence[object], None, None]:
@@ -44,14 +47,34 @@ def rows(job: Job) -> Generator[Sequence[object], None, None]:
     with closing(_Run(job)) as run:
         columns = job.rig.columns(with_gaze=run.keeper is not None)
         yield *FRAME_COLUMNS, *columns
-        # Tracking and writing take turns by the batch, so that each finds the cache warm.
-        for batch in batches(run.tracked(), lambda tracked: tracked[0].size_bytes):
-            for shot, found, sample in batch:
-                values = job.rig.values(found) if found else {}
-                if sample:
-                    values |= {"gaze_x": sample.gaze_x, "gaze_y": sample.gaze_y}
-                time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
-                yield shot.index, as_text(shot.file), time_s, *_cells(map(values.get, columns))
+        held = _held(job, run, columns)
+        if job.stills or not job.rig.worn:
+            yield from (each.row for each in held)
+            return
+        first = len(FRAME_COLUMNS) + columns.index(MEASURES[0])
+
+        def complete(row: Row, measures: tuple) -> Row:
+            row[first : first + len(measures)] = _cells(measures)
+            return row
+
+        yield from completed(held, run.hindsight, complete)
+
+
+def _held(job: Job, run: "_Run", columns: Sequence[str]) -> Iterator[Held]:
+    # Tracking and writing take turns by the batch, so that each finds the cache warm.
+    for batch in batches(run.tracked(), lambda tracked: tracked[0].size_bytes):
+        for shot, found, sample in batch:
+            eye = getattr(sample, run.camera, None) if job.rig.worn else None
+            values = job.rig.values(eye or found) if found else {}
+            if sample:
+                values |= {"gaze_x": sample.gaze_x, "gaze_y": sample.gaze_y}
+            time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
+            row = [shot.index, as_text(shot.file), time_s, *_cells(map(values.get, columns))]
+            yield (
+                Held(row, sample.capture_ns, pupil_of(eye))
+                if sample and eye
+                else Held(row, 0, None)
+            )
 
 
 class _Run:
@@ -74,11 +97,14 @@ class _Run:
             recording.check_rig(job.rig.name)
 
         eyes = [eye for eye in EYES if eye in known] or ["right"]
-        self._camera: Eye = job.camera or eyes[0]
+        self.camera: Eye = job.camera or eyes[0]
         fused = recording and self._schedule and not (job.camera or job.half)
-        cameras: list[Eye] = eyes if fused else [self._camera]
-        self._views = {eye: recorded_view(recording, eye, job.half) for eye in cameras}
+        cameras: list[Eye] = eyes if fused else [self.camera]
+        self._views = {
+            eye: recorded_view(recording, eye, job.half, job.focal_px) for eye in cameras
+        }
         self.keeper: Keeper | None = None
+        self.hindsight = Hindsight()
         self._slow = Services()
         if self._schedule:
             self._keep_calibrations()
@@ -89,9 +115,7 @@ class _Run:
         pipeline = Pipeline(job.rig, self._views, self.keeper, models=job.models, stills=job.stills)
         enter(closing(pipeline))
         footages = {eye: enter(open_footage(job.source, name=eye)) for eye in self._views}
-        bar = enter(
-            tqdm(None, "Tracking", footages[self._camera].count, unit="frame", disable=None)
-        )
+        bar = enter(tqdm(None, "Tracking", footages[self.camera].count, unit="frame", disable=None))
         waiting: deque[tuple[Stored, Any]] = deque()
         samples: dict[int, GazeSample] = {}
 
@@ -100,13 +124,13 @@ class _Run:
             moments = pipeline.sample(pipeline.track(arrivals), now_ns)
             self._slow.share(arrivals, [moment.sample for moment in moments])
             for stored in turn:
-                if stored.camera == self._camera:
+                if stored.camera == self.camera:
                     whole = stored.shot.pixels is not None
-                    waiting.append((stored, pipeline.found[self._camera] if whole else None))
+                    waiting.append((stored, pipeline.found[self.camera] if whole else None))
             for sample, sightings, _ in moments:
-                samples.update(
-                    (it.capture_ns, sample) for it in sightings if it.eye == self._camera
-                )
+                samples.update((it.capture_ns, sample) for it in sightings if it.eye == self.camera)
+            if moments and (model := pipeline.eye_models.get(self.camera)):
+                self.hindsight.note(model, moments[-1].sample.capture_ns)
             held = pipeline.pairer.waiting
             while waiting and not (held and waiting[0][0].time_ns >= held.capture_ns):
                 stored, found = waiting.popleft()

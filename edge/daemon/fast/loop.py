@@ -52,9 +52,9 @@ class FrameLoop:
             side.share(arrivals, samples)
             arrivals = []
             systemd.feed_watchdog(now_ns)
-            for tracker in pipeline.trackers.values():
+            for stage in pipeline.stages:
                 if not eyes.has_frame:
-                    tracker.catch_up()
+                    stage.catch_up()
 
     def summary(self) -> str:
         skipped = sum(feed.dropped for feed in set(self._eyes.feeds.values()))

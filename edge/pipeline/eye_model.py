@@ -1,0 +1,155 @@
+"""The stage that gives each eye's angles and its pupil in millimetres, with no calibration."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from math import exp
+from operator import attrgetter
+
+from calibration.ball import Ball, Outline, outline_of
+from calibration.ball_fit import Optics
+from calibration.ball_learner import BallLearner, Rests
+from calibration.depth import Sight
+from edge.core.view import View
+from firmware_bridge.channels import eye_filler
+from firmware_bridge.sample import EyeSample, EyeState, Number
+
+MEASURES = ("yaw_deg", "pitch_deg", "pupil_mm", "ball_x", "ball_y", "ball_px")
+UNKNOWN = (None,) * len(MEASURES)
+SIGHT = ("origin_x_mm", "origin_y_mm", "origin_z_mm", "ray_x", "ray_y", "ray_z")
+_NO_SIGHT = (None,) * len(SIGHT)
+_fill = eye_filler(MEASURES + SIGHT)
+LEAST_CONFIDENCE, LEAST_OPENNESS = 0.7, 0.6  # of a pupil whose shape is learned from
+EASING_NS = 300_000_000
+CHAPTER_NS = 120_000_000_000
+
+Pupil = Sequence[Number]
+pupil_of = attrgetter("x", "y", "major", "minor", "angle_deg")
+
+
+def optics_of(view: View, size: tuple[int, int]) -> Optics:
+    """A half is a camera of its own. So is a crop, unless the lens is known."""
+    whole = view.crop and view.focal_px
+    left, top, width, height = (0, 0, *size) if whole else view.region(size[::-1])
+    middle_px = complex(left + (width - 1) / 2, top + (height - 1) / 2)
+    return Optics(middle_px, max(width, height), view.focal_px, view.rotation % 180 != 0)
+
+
+class Gauge:
+    """Reads pupils off a ball. A new ball is eased in, since a step would pass for a saccade."""
+
+    def __init__(self) -> None:
+        self._ball: Ball | None = None
+        self._steps, self._stepped_ns = (0.0, 0.0, 0.0), 0
+
+    def read(self, ball: Ball | None, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
+        """The values of MEASURES."""
+        if ball is None:
+            self._ball = None
+            return UNKNOWN
+        place = ball.centre_px.real, ball.centre_px.imag, ball.radius_px
+        x, y, major, minor, angle_deg = pupil
+        if x is None or y is None:
+            return None, None, None, *place
+        pupil_px, outline = complex(x, y), _outline(major, minor, angle_deg)
+        if ball is not self._ball:
+            new = ball.measure(pupil_px, outline)
+            old = self._eased(self._ball, pupil_px, outline, time_ns) if self._ball else new
+            self._steps = old[0] - new[0], old[1] - new[1], old[2] - new[2] if outline else 0.0
+            self._ball, self._stepped_ns = ball, time_ns
+        return *self._eased(ball, pupil_px, outline, time_ns), *place
+
+    def _eased(self, ball: Ball, pupil_px: complex, outline: Outline | None, time_ns: int) -> tuple:
+        yaw_deg, pitch_deg, pupil_mm = ball.measure(pupil_px, outline)
+        left, (yaw, pitch, size) = exp(-abs(time_ns - self._stepped_ns) / EASING_NS), self._steps
+        return yaw_deg + left * yaw, pitch_deg + left * pitch, outline and pupil_mm + left * size
+
+
+class EyeModel:
+    """One eye's, for one size of frame. It does at most one step of fitting for each frame."""
+
+    def __init__(self, optics: Optics) -> None:
+        self.learner = BallLearner(optics)
+        self._rests, self._gauge = Rests(), Gauge()
+        self._step_due = False
+
+    def measure(self, eye: EyeSample, time_ns: int) -> tuple[Number, ...]:
+        """The values of MEASURES, from what it has learned so far."""
+        self.learn(eye, time_ns)
+        return self._gauge.read(self.learner.ball, pupil_of(eye), time_ns)
+
+    def learn(self, eye: EyeSample, time_ns: int) -> None:
+        self.catch_up()
+        clear = eye.state is EyeState.OPEN and eye.confidence >= LEAST_CONFIDENCE
+        clear = clear and (eye.openness or 1) >= LEAST_OPENNESS
+        outline = _outline(eye.major, eye.minor, eye.angle_deg) if clear else None
+        if eye.x is None or eye.y is None:
+            self._rests.hide(time_ns)
+        elif outline and (
+            look := self._rests.add(complex(eye.x, eye.y), outline, eye.iris_px, time_ns)
+        ):
+            self.learner.add(look)
+        self._step_due = self.learner.busy
+
+    def catch_up(self) -> None:
+        """Does now what the next frame would begin with. It changes no result."""
+        if self._step_due:
+            self._step_due = False
+            self.learner.think()
+
+
+class Hindsight:
+    """For stored frames: each is measured with the ball as it was known by the end of its chapter.
+
+    Call `note` after each frame has reached the model, then `finish`, and then `read` in order.
+    A chapter ends at a slip, or after two minutes.
+    """
+
+    def __init__(self) -> None:
+        self._starts_ns: list[int] = []
+        self._balls: list[Ball | None] = []
+        self._learner: BallLearner | None = None
+        self._slipped_ns: int | None = None
+        self._gauge = Gauge()
+
+    def note(self, model: EyeModel, time_ns: int) -> None:
+        learner, start_ns = model.learner, None
+        if learner is not self._learner:
+            self.finish()
+            self._learner, start_ns = learner, time_ns
+        elif learner.slipped_ns != self._slipped_ns:
+            start_ns = max(learner.slipped_ns or 0, self._starts_ns[-1])
+        elif learner.ball and time_ns - self._starts_ns[-1] > CHAPTER_NS:
+            start_ns = time_ns
+        if start_ns is None:
+            self._balls[-1] = learner.ball
+        else:
+            self._slipped_ns = learner.slipped_ns
+            self._starts_ns.append(start_ns)
+            self._balls.append(learner.ball)
+
+    def finish(self) -> None:
+        if self._learner:
+            self._learner.settle()
+            if self._learner.slipped_ns == self._slipped_ns:
+                self._balls[-1] = self._learner.ball
+
+    def read(self, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
+        """The values of MEASURES."""
+        chapter = max(bisect_right(self._starts_ns, time_ns) - 1, 0)
+        return self._gauge.read(self._balls[chapter] if self._balls else None, pupil, time_ns)
+
+
+def described(
+    eye: EyeSample, model: EyeModel | None, time_ns: int, sight: Sight | None
+) -> EyeSample:
+    """With the model's measures and the line of sight."""
+    measures = model.measure(eye, time_ns) if model else UNKNOWN
+    if sight:
+        return _fill(eye, measures + sight.origin_mm + sight.ray)
+    return eye if measures is UNKNOWN else _fill(eye, measures + _NO_SIGHT)
+
+
+def _outline(major: Number, minor: Number, angle_deg: Number) -> Outline | None:
+    if major and minor and angle_deg is not None and 0 < minor <= major < 50 * minor:
+        return outline_of(major, minor, angle_deg)
+    return None
