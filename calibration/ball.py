@@ -15,7 +15,11 @@ STRETCH, SHEAR = (-0.08, 0.07), (0.0, 0.05)
 
 # Entrance pupil over true pupil, from the front and its gain towards the side, in Le Grand's eye
 MAGNIFICATION, SIDE_MAGNIFICATION = 1.125, 0.06
+IRIS_MM = 11.7 * 1.01  # it lies a little nearer to the camera than the pupil seems to
 MAX_OFF_AXIS = 0.35  # a tangent; beyond it, the frame's middle is hardly the lens's
+
+
+Outline = tuple[float, complex]  # a mean diameter and a shape
 
 
 class Ball(NamedTuple):
@@ -29,7 +33,7 @@ class Ball(NamedTuple):
     px_per_mm: float  # at the depth of the centre
     middle_px: complex  # where the lens's axis meets the image
 
-    def measure(self, pupil_px: complex, outline: "Outline | None") -> tuple[Any, Any, Any]:
+    def measure(self, pupil_px: complex, outline: Outline | None) -> tuple[Any, Any, Any]:
         """Yaw and pitch in degrees, and the true diameter in millimetres if there is an outline."""
         centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px = self
         place = (pupil_px - centre_px) / radius_px
@@ -43,7 +47,7 @@ class Ball(NamedTuple):
         aside = off_axis((pupil_px - middle_px) * per_focal)
         frontal_px = size_px * exp(abs(shape - oval - aside * aside / 2) / 2 - abs(aside) ** 2 / 4)
         depth = depth_of(x + 1j * y, z, perspective, off_axis((centre_px - middle_px) * per_focal))
-        magnification = MAGNIFICATION * (1 + SIDE_MAGNIFICATION * min(abs(place), 1.0) ** 2)
+        magnification = _magnification(abs(place) ** 2)
         return yaw_deg, pitch_deg, frontal_px * depth / px_per_mm / magnification
 
     def moved(self, shift_px: complex, scale: float) -> "Ball":
@@ -54,12 +58,27 @@ class Ball(NamedTuple):
         )
 
 
-Outline = tuple[float, complex]
+class Ruler(NamedTuple):
+    """An iris, which measures the pupil of an eye that has not looked about yet."""
+
+    iris_px: float
+
+    def measure(self, pupil_px: complex, outline: Outline | None) -> tuple[Any, Any, Any]:
+        """As a ball's, without the angles."""
+        if outline is None:
+            return None, None, None
+        size_px, stretch = outline[0], abs(outline[1])
+        magnification = _magnification(1 - exp(-2 * stretch))
+        return None, None, size_px * exp(stretch / 2) * IRIS_MM / self.iris_px / magnification
 
 
 def outline_of(major: float, minor: float, angle_deg: float) -> Outline:
     """An ellipse's mean diameter, and a shape that is 0 for a circle and can be averaged."""
     return (major * minor) ** 0.5, rect(log(major / minor), radians(2 * angle_deg))
+
+
+def _magnification(sine_squared: float) -> float:
+    return MAGNIFICATION * (1 + SIDE_MAGNIFICATION * min(sine_squared, 1.0))
 
 
 def off_axis(tangent: Any) -> Any:

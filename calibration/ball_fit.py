@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibration.ball import SHEAR, STRETCH, Ball, axis_at, depth_of, off_axis
+from calibration.ball import IRIS_MM, SHEAR, STRETCH, Ball, axis_at, depth_of, off_axis
 from calibration.solver import best_of, improve
 
 REFRACTION = 1.14
-IRIS_MM = 11.7 * 1.01  # it lies a little nearer to the camera than the pupil seems to
 RADIUS_MM = 10.2  # from the centre of rotation to the entrance pupil
 RADII_PER_PUPIL = 2.2
 USUAL_PERSPECTIVE = 0.24  # a camera 32 mm from the pupil

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from calibration.ball import Ball, Outline
+from calibration.ball import Ball, Outline, Ruler
 from calibration.ball_fit import SHAPE_KNEE, SHAPE_NOISE, BallFit, Look, Optics, slip_of
 from calibration.solver import best_of, improve
 
@@ -81,6 +81,10 @@ class BallLearner:
         self._work = self._working()
         self._forget()
 
+    @property
+    def known(self) -> Ball | Ruler | None:
+        return self.ball or self.ruler
+
     def add(self, look: Look) -> None:
         self._waiting = [*self._waiting[-MOST_WAITING:], look]
         self.busy = True
@@ -98,6 +102,7 @@ class BallLearner:
 
     def _forget(self) -> None:
         self.ball = None
+        self.ruler: Ruler | None = None
         self._fit: BallFit | None = None
         self._places: list[tuple[Look, int]] = []  # with their visits; the latest come last
         self._doubted: list[Look] = []
@@ -172,6 +177,9 @@ class BallLearner:
             visits = min(visits + 1, MOST_VISITS)
             look = _blended(place, look, 1 / visits)
         self._places = [*places[1 - MOST_PLACES :], (look, visits)]
+        if not self.ball:
+            widths_px = sorted(it.iris_px for it, _ in self._places if not isnan(it.iris_px))
+            self.ruler = Ruler(widths_px[len(widths_px) // 2]) if widths_px else None
 
     def _refit(self, fit: BallFit, steps: int) -> Iterator[None]:
         looks = [place for place, _ in self._places]

@@ -8,14 +8,16 @@ from edge.files.atomic import write_atomically
 from edge.recording.reader import open_recording
 from edge.recording.report import page
 from edge.recording.summary import Summary
+from edge.sources.bare_video import BareVideo
 
 
 @click.command(epilog="Example: gazed report recordings/walk --out walk.html")
 @click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The HTML file.")
 def report(folder: Path, out: Path) -> None:
-    """Summarise a gazed or Pupil Core recording: traces, heat map, events and data quality."""
+    """Summarise a recording or an eye video: traces, heat map, events and data quality."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{out} is not the name of a web page; end it with .html")
-    write_atomically(out, page(Summary(open_recording(folder))).encode(errors="replace"))
+    recording = BareVideo(folder) if folder.is_file() else open_recording(folder)
+    write_atomically(out, page(Summary(recording)).encode(errors="replace"))
     click.echo(f"Wrote {out}")

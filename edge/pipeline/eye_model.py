@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import exp
 from operator import attrgetter
 
-from calibration.ball import Ball, Outline, outline_of
+from calibration.ball import Ball, Outline, Ruler, outline_of
 from calibration.ball_fit import Optics
 from calibration.ball_learner import BallLearner, Rests
 from calibration.depth import Sight
@@ -22,6 +22,7 @@ LEAST_CONFIDENCE, LEAST_OPENNESS = 0.7, 0.6  # of a pupil whose shape is learned
 EASING_NS = 300_000_000
 CHAPTER_NS = 120_000_000_000
 
+Known = Ball | Ruler | None
 Pupil = Sequence[Number]
 pupil_of = attrgetter("x", "y", "major", "minor", "angle_deg")
 
@@ -38,30 +39,34 @@ class Gauge:
     """Reads pupils off a ball. A new ball is eased in, since a step would pass for a saccade."""
 
     def __init__(self) -> None:
-        self._ball: Ball | None = None
-        self._steps, self._stepped_ns = (0.0, 0.0, 0.0), 0
+        self._known: Known = None
+        self._place: tuple[Number, ...] = ()
+        self._steps, self._stepped_ns = [0.0, 0.0, 0.0], 0
 
-    def read(self, ball: Ball | None, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
+    def read(self, known: Known, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
         """The values of MEASURES."""
-        if ball is None:
-            self._ball = None
-            return UNKNOWN
-        place = ball.centre_px.real, ball.centre_px.imag, ball.radius_px
         x, y, major, minor, angle_deg = pupil
+        if known is None:
+            self._known = None
+            return UNKNOWN
         if x is None or y is None:
-            return None, None, None, *place
+            return None, None, None, *_place_of(known)
         pupil_px, outline = complex(x, y), _outline(major, minor, angle_deg)
-        if ball is not self._ball:
-            new = ball.measure(pupil_px, outline)
-            old = self._eased(self._ball, pupil_px, outline, time_ns) if self._ball else new
-            self._steps = old[0] - new[0], old[1] - new[1], old[2] - new[2] if outline else 0.0
-            self._ball, self._stepped_ns = ball, time_ns
-        return *self._eased(ball, pupil_px, outline, time_ns), *place
+        values = known.measure(pupil_px, outline)
+        if known is not self._known:
+            old = self._eased((self._known or known).measure(pupil_px, outline), time_ns)
+            self._steps = [
+                a - b if self._known and a and b else 0.0 for a, b in zip(old, values, strict=True)
+            ]
+            self._known, self._place, self._stepped_ns = known, _place_of(known), time_ns
+        return self._eased(values, time_ns) + self._place
 
-    def _eased(self, ball: Ball, pupil_px: complex, outline: Outline | None, time_ns: int) -> tuple:
-        yaw_deg, pitch_deg, pupil_mm = ball.measure(pupil_px, outline)
-        left, (yaw, pitch, size) = exp(-abs(time_ns - self._stepped_ns) / EASING_NS), self._steps
-        return yaw_deg + left * yaw, pitch_deg + left * pitch, outline and pupil_mm + left * size
+    def _eased(self, values: tuple[Number, ...], time_ns: int) -> tuple[Number, ...]:
+        (yaw_deg, pitch_deg, pupil_mm), (yaw, pitch, size) = values, self._steps
+        left = exp(-abs(time_ns - self._stepped_ns) / EASING_NS)
+        if yaw_deg is not None and pitch_deg is not None:
+            yaw_deg, pitch_deg = yaw_deg + left * yaw, pitch_deg + left * pitch
+        return yaw_deg, pitch_deg, pupil_mm and pupil_mm + left * size
 
 
 class EyeModel:
@@ -75,7 +80,7 @@ class EyeModel:
     def measure(self, eye: EyeSample, time_ns: int) -> tuple[Number, ...]:
         """The values of MEASURES, from what it has learned so far."""
         self.learn(eye, time_ns)
-        return self._gauge.read(self.learner.ball, pupil_of(eye), time_ns)
+        return self._gauge.read(self.learner.known, pupil_of(eye), time_ns)
 
     def learn(self, eye: EyeSample, time_ns: int) -> None:
         self.catch_up()
@@ -106,7 +111,7 @@ class Hindsight:
 
     def __init__(self) -> None:
         self._starts_ns: list[int] = []
-        self._balls: list[Ball | None] = []
+        self._balls: list[Known] = []
         self._learner: BallLearner | None = None
         self._slipped_ns: int | None = None
         self._gauge = Gauge()
@@ -121,17 +126,17 @@ class Hindsight:
         elif learner.ball and time_ns - self._starts_ns[-1] > CHAPTER_NS:
             start_ns = time_ns
         if start_ns is None:
-            self._balls[-1] = learner.ball
+            self._balls[-1] = learner.known
         else:
             self._slipped_ns = learner.slipped_ns
             self._starts_ns.append(start_ns)
-            self._balls.append(learner.ball)
+            self._balls.append(learner.known)
 
     def finish(self) -> None:
         if self._learner:
             self._learner.settle()
             if self._learner.slipped_ns == self._slipped_ns:
-                self._balls[-1] = self._learner.ball
+                self._balls[-1] = self._learner.known
 
     def read(self, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
         """The values of MEASURES."""
@@ -147,6 +152,12 @@ def described(
     if sight:
         return _fill(eye, measures + sight.origin_mm + sight.ray)
     return eye if measures is UNKNOWN else _fill(eye, measures + _NO_SIGHT)
+
+
+def _place_of(known: Known) -> tuple[Number, ...]:
+    if isinstance(known, Ball):
+        return known.centre_px.real, known.centre_px.imag, known.radius_px
+    return None, None, None
 
 
 def _outline(major: Number, minor: Number, angle_deg: Number) -> Outline | None:

@@ -1,8 +1,9 @@
 """The report's pictures, as HTML that needs no other file. Their size is bounded."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,20 +15,32 @@ _HEAT_WIDTH_PX = 640
 Axis = tuple[float, float]  # the times at the left and right edges
 
 
-def trace(title: str, times_s: np.ndarray, axis_s: Axis, lines: dict[str, np.ndarray]) -> str:
+def trace(
+    title: str,
+    times_s: np.ndarray | Mapping[Any, np.ndarray],
+    axis_s: Axis,
+    lines: dict[str, np.ndarray],
+    unit: str = "px",
+) -> str:
     """Each bin of time shows its extremes, so that no spike is lost in a long recording."""
     lines = {name: values for name, values in lines.items() if np.isfinite(values).any()}
     if not lines:
         return ""
     ranges = [np.nanquantile(values, [0.002, 0.998]) for values in lines.values()]
-    low, high = np.floor(np.min(ranges) - 1), np.ceil(np.max(ranges) + 1)
+    margin = 1 if unit == "px" else 0
+    low, high = np.floor(np.min(ranges) - margin), np.floor(np.max(ranges) + margin) + 1
+    each_s = times_s if isinstance(times_s, Mapping) else dict.fromkeys(lines, times_s)
     paths = [
-        _path(np.interp(times_s, axis_s, (0, 1)), (high - values) / (high - low))
-        for values in lines.values()
+        _path(np.interp(each_s[name], axis_s, (0, 1)), (high - values) / (high - low))
+        for name, values in lines.items()
     ]
     legend = "".join(f'<i class="line{n}">{name}</i>' for n, name in enumerate(lines))
     shapes = "".join(f'<path class="line{n}" d="{path}"/>' for n, path in enumerate(paths))
-    return _lane(f"{title}, {low:g} to {high:g} px {legend}", "trace", shapes)
+    return _lane(
+        f"{title}, {low:g} to {high:g}{unit if unit[0] == '°' else ' ' + unit} {legend}",
+        "trace",
+        shapes,
+    )
 
 
 def spans(title: str, kind: str, spans_s: list[tuple[float, float]], axis_s: Axis) -> str:

@@ -64,6 +64,11 @@ class Recording(ABC):
     def first_eye(self) -> CameraName:
         return next((camera for camera in self.cameras if camera != "scene"), "right")
 
+    @property
+    def from_webcam(self) -> bool:
+        settings = self.info.get("settings")
+        return isinstance(settings, dict) and settings.get("face") is True
+
     def calibration_at(self, time_s: float) -> Calibration | None:
         return None
 
@@ -88,9 +93,8 @@ class Recording(ABC):
 
     def check_rig(self, rig: RigName) -> None:
         """An eye tracker would find some pupil in a whole face, and a wrong one."""
-        match self.info:
-            case {"settings": {"face": True}} if rig != "webcam":
-                raise ValueError(f"{self.folder} was recorded from a webcam; add --face")
+        if self.from_webcam and rig != "webcam":
+            raise ValueError(f"{self.folder} was recorded from a webcam; add --face")
 
     def footage(self, camera: CameraName, colour: bool = False) -> Footage:
         if camera not in self.cameras:

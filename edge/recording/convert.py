@@ -13,12 +13,13 @@ from edge.files.atomic import replacing
 from edge.files.tables import as_text
 from edge.recording import layout
 from edge.recording.contents import Recording
+from edge.recording.eye_traces import EyeTraces, write_eye_table
 from edge.recording.overlay import write_gaze_video
 from edge.recording.pupil_terms import gaze_eye_ids, norm_from_px
 from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample
 
-GAZE, PUPIL_GAZE = "gaze.csv", "gaze_positions.csv"
+GAZE, EYES, PUPIL_GAZE = "gaze.csv", "eyes.csv", "gaze_positions.csv"
 EVENTS, ANNOTATIONS, VIDEO = "events.csv", "annotations.csv", "scene_gaze.mp4"
 _EVENT_FIELDS = ("x", "y", "dispersion_deg", "amplitude_deg", "peak_deg_s", "confidence", "depth")
 _PUPIL_2D = ("gaze_timestamp", "world_index", "confidence", "norm_pos_x", "norm_pos_y", "base_data")
@@ -28,17 +29,20 @@ _PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "x
 
 def write_tables(recording: Recording, out: Path, with_video: bool) -> list[str]:
     """Returns the names of the files. None is overwritten."""
-    names = [GAZE, PUPIL_GAZE, EVENTS, ANNOTATIONS, *([VIDEO] if with_video else [])]
+    names = [GAZE, EYES, PUPIL_GAZE, EVENTS, ANNOTATIONS, *([VIDEO] if with_video else [])]
     if taken := [name for name in names if (out / name).exists()]:
         raise FileExistsError(f"{out} already has {taken[0]}; name another folder, or remove it")
     with ExitStack() as stack:  # all appear or none does, so a failed run can simply be repeated
         scratch = {name: stack.enter_context(replacing(out / name)) for name in names}
         with _new_table(scratch[GAZE]) as ours, _new_table(scratch[PUPIL_GAZE]) as pupils:
-            samples = recording.samples_with_progress()
+            traces = EyeTraces(recording)
+            samples = traces.gathering(recording.samples_with_progress())
             samples = _writing_pupil_rows(
                 _writing_rows(samples, recording, ours), recording, pupils
             )
             events = recording.find_events(samples)
+        with _new_table(scratch[EYES]) as file:
+            write_eye_table(traces.result(), file)
         _write_table(scratch[EVENTS], _event_rows(events, recording))
         _write_table(scratch[ANNOTATIONS], _annotation_rows(recording))
         if with_video:

@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from edge.recording import charts
+from edge.recording.eye_plots import eye_lanes
 from edge.recording.summary import Summary
 from edge.tracking.events import Event
 
@@ -54,6 +55,7 @@ def _lanes(summary: Summary, axis_s: charts.Axis) -> str:
     return (
         charts.trace("Gaze x", times_s, axis_s, {"": x})
         + charts.trace("Gaze y", times_s, axis_s, {"": y})
+        + eye_lanes(summary.eyes, axis_s)
         + charts.trace("Pupil diameter", times_s, axis_s, {"left": left, "right": right})
         + spans("Fixations", "fixation")
         + spans("Blinks and closures", "blink", "closure")

@@ -10,6 +10,7 @@ import numpy as np
 
 from calibration.lens import Lens, angles_deg
 from edge.recording.contents import Recording
+from edge.recording.eye_traces import EyeTraces
 from edge.recording.layout import CAMERAS
 from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample, NoGaze
@@ -30,7 +31,9 @@ class Summary:
         self._times_s, self._values = array("d"), array("f")
         self._reasons: Counter[NoGaze | None] = Counter()
         self._lost = array("b")
-        self.events = recording.find_events(self._gathering())
+        traces = EyeTraces(recording)
+        self.events = recording.find_events(traces.gathering(self._gathering()))
+        self.eyes = traces.result()
         self.times_s = np.maximum.accumulate(np.frombuffer(self._times_s))
         values = np.frombuffer(self._values, np.float32).reshape(-1, 4)
         self.gaze_px, self.pupils_px = values[:, :2], values[:, 2:]  # pupils: left, right

@@ -60,6 +60,11 @@ def rows(job: Job) -> Generator[Sequence[object], None, None]:
         yield from completed(held, run.hindsight, complete)
 
 
+def samples(job: Job) -> Generator[GazeSample, None, None]:
+    with closing(_Run(job)) as run:
+        yield from (sample for _, _, sample in run.tracked() if sample)
+
+
 def _held(job: Job, run: "_Run", columns: Sequence[str]) -> Iterator[Held]:
     # Tracking and writing take turns by the batch, so that each finds the cache warm.
     for batch in batches(run.tracked(), lambda tracked: tracked[0].size_bytes):
