@@ -9,6 +9,8 @@ from edge.inference.runner import MAX_BATCH, Runner
 
 PROBES = 24
 TOLERANCE = 0.05  # of an output's range over the probes
+CLEARLY_FASTER = 0.9  # for all networks together, as a share of the rival's time
+NOT_SLOWER = 1.05  # for each one, as a tracker may run one far more often than another
 
 
 def probe_images(shape: tuple[int, int, int], count: int = PROBES) -> np.ndarray:
@@ -39,6 +41,14 @@ def disagreement(answers: np.ndarray, expected: np.ndarray) -> float:
         return float("inf")
     errors = np.quantile(np.abs(answers - expected), 0.75, axis=0)
     return float((errors / allowed_errors(expected)).max())
+
+
+def is_clearly_faster(times_us: Sequence[float], rival_us: Sequence[float]) -> bool:
+    """Both have a time for each network."""
+    none_slower = all(
+        own <= NOT_SLOWER * other for own, other in zip(times_us, rival_us, strict=True)
+    )
+    return none_slower and sum(times_us) <= CLEARLY_FASTER * sum(rival_us)
 
 
 def pair_times_us(

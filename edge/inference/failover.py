@@ -69,7 +69,7 @@ class Failover:
                 self._hold(precision)
             else:
                 self.fallback = None
-                log.info("The CPU is faster than the GPU here, so it stays in use.")
+                log.info("The GPU is not clearly faster here, so the CPU stays in use.")
         except CancelledError:
             pass
         except RuntimeError as error:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from edge.inference.cache import cache_path, read_entry, write_entry
-from edge.inference.checks import pair_times_us
+from edge.inference.checks import is_clearly_faster, pair_times_us
 from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.onnx_runtime import onnxruntime
 from edge.models.manifest import MANIFEST, network_path, read_manifest
@@ -15,8 +15,6 @@ from edge.models.manifest import MANIFEST, network_path, read_manifest
 log = logging.getLogger(__name__)
 
 PRECISIONS = ("fp32", "fp16", "int8")
-CLEARLY_FASTER = 0.9  # INT8's time for all networks, as a share of FP32's
-NOT_SLOWER = 1.05  # the same for each one, as a tracker may run one far more often than another
 ROUNDS, MOST_S = 40, 0.1
 
 
@@ -46,10 +44,8 @@ def best_on_cpu(folders: dict[str, Path]) -> str:
     own = next(iter(folders))
     if not (times_us := cpu_times_us(folders)):
         return own
-    plain, int8 = times_us[own], times_us["int8"]
-    none_slower = all(int8[role] <= NOT_SLOWER * plain[role] for role in plain)
-    clearly_faster = sum(int8.values()) <= CLEARLY_FASTER * sum(plain.values())
-    return "int8" if none_slower and clearly_faster else own
+    plain, int8 = (list(times_us[precision].values()) for precision in (own, "int8"))
+    return "int8" if is_clearly_faster(int8, plain) else own
 
 
 def cpu_times_us(folders: dict[str, Path]) -> dict[str, dict[str, float]]:

@@ -10,7 +10,7 @@ from threading import Event
 import numpy as np
 
 from edge.inference.cache import cache_path, read_entry, write_entry
-from edge.inference.checks import pair_times_us
+from edge.inference.checks import is_clearly_faster, pair_times_us
 from edge.inference.gpu_process import GpuProcess
 from edge.inference.jetson import power_mode
 from edge.inference.onnx_runner import OnnxRunner
@@ -52,7 +52,8 @@ class Trial:
 
     @property
     def beats_cpu(self) -> bool:
-        return self.gpu_us < sum(network.cpu_us for network in self.networks.values())
+        networks = self.networks.values()
+        return is_clearly_faster([it.gpu_us for it in networks], [it.cpu_us for it in networks])
 
 
 class Trials:
@@ -89,14 +90,17 @@ class Trials:
 
     def fastest(self) -> str:
         """A precision. Raises RuntimeError if none works."""
-        if self.failure:
-            raise RuntimeError(self.failure)
-        times_us = {name: it.gpu_us for name, it in self.known.items() if not it.failure}
-        return min(times_us, key=times_us.__getitem__)
+        return self._working()[0]
 
     def faster_than_cpu(self) -> str | None:
-        precision = self.fastest()
-        return precision if self.known[precision].beats_cpu else None
+        return next((name for name in self._working() if self.known[name].beats_cpu), None)
+
+    def _working(self) -> list[str]:
+        """The fastest first."""
+        if self.failure:
+            raise RuntimeError(self.failure)
+        working = [name for name, trial in self.known.items() if not trial.failure]
+        return sorted(working, key=lambda name: self.known[name].gpu_us)
 
     def _try(self, folder: Path, tries: int) -> Trial:
         on_cpu = self._folders[best_on_cpu(self._folders)]
