@@ -15,21 +15,13 @@ from calibration.model import Calibration
 from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from edge.calibrating.files import load_lens, read_pairs
-from edge.calibrating.keeper import Keeper
 from edge.calibrating.markers import MarkerFinder
 from edge.calibrating.settings import CalibrationSettings
-from edge.core.services import Services
-from edge.core.view import View
 from edge.files.images import list_images, read_grey
-from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import Headset
-from edge.pipeline.slippage import Slippage
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.rehearsal import Rehearsal
-from edge.sources.footage import open_footage
-from edge.sources.stored import arrivals_of, turns
 from edge.sources.target_pairs import track_targets
-from firmware_bridge.sample import EYES
 
 Rows = Iterator[tuple[str, str]]
 SLIP_S, SETTLE_S, SCORED_S = 15, 2, 4
@@ -41,7 +33,7 @@ def nine_point(folder: Path) -> Rows:
     lens = load_lens(folder / "scene.json")
     sessions = [folder / str(number) for number in (1, 2, 3)]
     tracked = [track_targets(Headset(), [s / "eye.avi"], s / "targets.csv", None) for s in sessions]
-    made = [fit.calibrate(pairs, lens, views) for pairs, views, _ in tracked]
+    made = [fit.calibrate(pairs, lens, views) for pairs, views, *_ in tracked]
     accuracies = [c.quality.accuracy_deg for c in made if c.quality]
     yield "nine-point 1..3, each target left out", _degrees(accuracies)
 
@@ -56,21 +48,6 @@ def nine_point(folder: Path) -> Rows:
         without.append(error_deg(earlier, rows[~centre]))
     yield "nine-point 1→2, 2→3, after one look", _degrees(with_look)
     yield "  without the look", _degrees(without)
-    slips = [_largest_slip_deg(s / "eye.avi", c) for s, c in zip(sessions, made, strict=True)]
-    yield "nine-point 1..3, largest slip applied", _degrees(slips)
-
-
-def _largest_slip_deg(video: Path, calibration: Calibration) -> float:
-    """The headset does not slip in these videos, so anything but 0 is a false alarm."""
-    keeper, views, largest = Keeper("headset", {"right": ""}, calibration), {EYES[0]: View()}, 0.0
-    pipeline, slippage = Pipeline(Headset(), views, keeper), Slippage(keeper, views)
-    with open_footage(video) as footage:
-        for turn in turns({"right": footage}):
-            arrivals = arrivals_of(turn)
-            moments = pipeline.sample(pipeline.track(arrivals), turn[0].time_ns)
-            Services(slippage).share(arrivals, [moment.sample for moment in moments])
-            largest = max(largest, slippage.status()["shift_deg"])
-    return largest
 
 
 def pair_files(folder: Path) -> Rows:

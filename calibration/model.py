@@ -1,6 +1,6 @@
 """A calibration: the eyes' maps, the cameras that they hold for, and how well they did."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
@@ -8,9 +8,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from calibration.eyeball import EyeMap
 from calibration.lens import Lens, resized_px, same_shape
+from calibration.memory import Memory
+from calibration.move import STILL, Move
 from calibration.stored import Point, Size, Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of lenses, and of the other small files
+CALIBRATION_VERSION = 2
 Eye = Literal["left", "right"]
 RigName = Literal["headset", "webcam"]
 
@@ -61,7 +64,7 @@ class Quality(Stored):
 
 
 class Calibration(Stored):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     eyes: Annotated[dict[Eye, EyeMap], Field(min_length=1)]
     lens: Lens
     lens_known: bool = True
@@ -69,6 +72,13 @@ class Calibration(Stored):
     scene_delay_s: Annotated[float, Field(ge=-1, le=1)] = 0.0  # of its times, behind the eyes'
     quality: Quality | None = None
     rig: RigName = Field(cast(RigName, None), validate_default=True)
+    memories: dict[Eye, Memory] = Field(default_factory=dict)  # of how the headset sat
+
+    @field_validator("format_version", mode="before")
+    @classmethod
+    def _upgrade(cls, version: Any) -> Any:
+        """Version 1 only lacks fields."""
+        return CALIBRATION_VERSION if version == 1 else version
 
     @field_validator("rig", mode="before")
     @classmethod
@@ -82,6 +92,8 @@ class Calibration(Stored):
         for name, eye in self.eyes.items():
             if not np.linalg.det(eye.to_ball) * np.linalg.det(eye.to_scene):
                 raise ValueError(f"the {name} eye's map is singular")
+        if stray := set(self.memories) - set(self.eyes):
+            raise ValueError(f"the {stray.pop()} eye has a memory and no map")
         return self
 
     def shifted(self, shifts_px: Mapping[Eye, Any]) -> "Calibration":
@@ -89,14 +101,26 @@ class Calibration(Stored):
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
 
+    def reseated(self, maps: Mapping[Eye, EyeMap], skin_moves: Mapping[Eye, Move]) -> "Calibration":
+        """As if it had been made after the headset moved."""
+        memories = {eye: it.moved(skin_moves.get(eye, STILL)) for eye, it in self.memories.items()}
+        return self.model_copy(update={"eyes": {**self.eyes, **maps}, "memories": memories})
+
     def adapted_to(
-        self, views: Mapping[Any, MountedCamera], rig: RigName = "headset"
+        self,
+        views: Mapping[Any, MountedCamera],
+        rig: RigName = "headset",
+        lenses: Sequence[Lens] = (),
     ) -> "Calibration":
-        """Rescaled to these cameras' frame sizes. Raises ValueError if it cannot hold for them."""
+        """For these cameras' frame sizes. Raises ValueError if it cannot hold for them.
+
+        `lenses` are the scene camera's, in any of its modes.
+        """
         if rig != self.rig:
             remedy = "add --face" if self.rig == "webcam" else "calibrate again with --face"
             raise ValueError(f"the calibration was made with a {self.rig}; {remedy}")
         eyes, lens, kept = dict(self.eyes), self.lens, dict(self.views)
+        memories = dict(self.memories)
         for name, view in views.items():
             if name not in self.views:
                 if name in eyes:
@@ -106,10 +130,26 @@ class Calibration(Stored):
             _check_same_camera(name, old, view)
             kept[name] = old.model_copy(update={"size": view.size})
             if name == "scene":
-                lens = lens.rescaled(view.size)
+                lens = self._lens_in_mode(old.size, view.size, lenses)
             elif name in eyes:
                 eyes[name] = _resized(eyes[name], old.size, view.size)
-        return self.model_copy(update={"eyes": eyes, "lens": lens, "views": kept})
+                if name in memories:
+                    memories[name] = memories[name].moved(Move.resizing(old.size, view.size))
+        changes = {"eyes": eyes, "lens": lens, "views": kept, "memories": memories}
+        return self.model_copy(update=changes)
+
+    def _lens_in_mode(self, old: Size, new: Size, lenses: Sequence[Lens]) -> Lens:
+        """A camera may see more or less in another mode, which its size does not tell."""
+        if new == old:
+            return self.lens.rescaled(new)
+        for lens in lenses if self.lens_known else ():
+            if lens.resolution == new:
+                return lens
+        remedy = ", give intrinsics of the new size," if self.lens_known else ""
+        raise ValueError(
+            "the scene camera was {}×{} when calibrated and is now {}×{}, where it may see more or "
+            "less; set it back{} or calibrate again".format(*old, *new, remedy)
+        )
 
 
 def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:

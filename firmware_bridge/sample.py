@@ -28,6 +28,8 @@ class NoGaze(_Word):
     NO_PUPIL = "no_pupil"
     UNCALIBRATED = "uncalibrated"
     CAMERA_LOST = "camera_lost"
+    UNCHECKED = "unchecked"  # how the headset sits is not known yet
+    MISFIT = "misfit"  # the calibration does not fit the eye as it is seen
 
 
 class About(NamedTuple):
@@ -99,6 +101,7 @@ class GazeSample:
     point_y_mm: Annotated[Number, About("mm", "The same, below it.", 22)] = None
     point_z_mm: Annotated[Number, About("mm", "The same, ahead of it.", 23)] = None
     point_error_mm: Annotated[Number, About("mm", "The likely error of its distance.", 24)] = None
+    error_deg: Annotated[Number, About("°", "An estimate of how far gaze is off.", 4)] = None
 
     @property
     def valid(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cobs import cobs
 
-from firmware_bridge.channels import LATER_CHANNELS, Channel, values_of, with_values
+from firmware_bridge.channels import GAZE_CHANNELS, LATER_CHANNELS, Channel, values_of, with_values
 from firmware_bridge.commands import Action, Command, Outcome, Reply
 from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
 
@@ -17,7 +17,7 @@ class ChannelValues(NamedTuple):
     """Channels that the frozen sample packet lacks. They go ahead of the sample."""
 
     sequence: int
-    values: dict[Channel, float]
+    values: dict[Channel, float | NoGaze]
 
 
 Message = GazeSample | Command | Reply
@@ -43,6 +43,9 @@ SERIAL_CHANNEL_BYTES = (  # at most, for each sample
 )
 
 _REASONS = (None, NoGaze.CLOSED, NoGaze.NO_PUPIL, NoGaze.UNCALIBRATED, NoGaze.CAMERA_LOST)
+# Readers of 0.3.0 refuse any other reason. So these are sent as uncalibrated, and as a channel.
+_FINER_REASONS: dict[NoGaze, float] = {NoGaze.UNCHECKED: 5, NoGaze.MISFIT: 6}
+_REASON, _REASON_ID = next(it for it in GAZE_CHANNELS if it.name == "reason"), 5 << 2
 _STATES = (None, EyeState.OPEN, EyeState.MEDIUM, EyeState.CLOSED)
 _LOST_BITS: dict[CameraName, int] = {"left": 0x10, "right": 0x20, "scene": 0x40}
 _HAS_CENTRE, _HAS_ELLIPSE = 0x04, 0x08
@@ -71,6 +74,8 @@ def encode_channels(sample: GazeSample) -> list[bytes]:
         for id_, value in zip(_CHANNEL_OF_ID, values_of(sample, LATER_CHANNELS), strict=True)
         if value is not None and abs(value) <= _MAX_FLOAT32
     ]
+    if sample.reason in _FINER_REASONS:  # it takes the room of the error, which it then lacks
+        values.append(_VALUE.pack(_REASON_ID, _FINER_REASONS[sample.reason]))
     sequence = _SEQUENCE.pack(sample.sequence % 2**32)
     return [
         _packet(CHANNELS, b"".join((sequence, *values[first : first + _VALUES_A_PACKET])))
@@ -159,7 +164,8 @@ def _pack_sample(sample: GazeSample) -> bytes:
     flags = 0
     if math.isnan(x + y):
         x = y = math.nan
-        flags = _REASONS.index(sample.reason or NoGaze.NO_PUPIL)
+        reason = NoGaze.UNCALIBRATED if sample.reason in _FINER_REASONS else sample.reason
+        flags = _REASONS.index(reason or NoGaze.NO_PUPIL)
     for camera in sample.lost_cameras:
         flags |= _LOST_BITS[camera]
     return _SAMPLE.pack(
@@ -273,11 +279,15 @@ def _unpack_reply(fields: bytes) -> Reply:
 def _unpack_channels(fields: bytes) -> ChannelValues:
     """A channel of a later release is passed over."""
     (sequence,) = _SEQUENCE.unpack_from(fields)
-    values = {
+    numbers = dict(_VALUE.iter_unpack(fields[_SEQUENCE.size :]))
+    values: dict[Channel, float | NoGaze] = {
         _CHANNEL_OF_ID[id_]: value
-        for id_, value in _VALUE.iter_unpack(fields[_SEQUENCE.size :])
+        for id_, value in numbers.items()
         if id_ in _CHANNEL_OF_ID and math.isfinite(value)
     }
+    for reason, code in _FINER_REASONS.items():
+        if numbers.get(_REASON_ID) == code:
+            values[_REASON] = reason
     return ChannelValues(sequence, values)
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from calibration.lens import Lens, same_shape
-from calibration.model import FORMAT_VERSION, Calibration, Eye
+from calibration.model import CALIBRATION_VERSION, FORMAT_VERSION, Calibration, Eye
 from calibration.pairs import Pairs
 from calibration.stored import Size
 from edge.files.atomic import write_atomically
 from edge.files.tables import Table, read_table
 from firmware_bridge.sample import EYES
 
-_VERSIONS = FORMAT_VERSION, str(FORMAT_VERSION)
 MAX_BYTES = 1 << 20
 MAX_POSITION_PX = 1e6
 MOST_OUTSIDE = 0.1  # of the pupils; a detector may place a few beyond the edge
@@ -32,7 +31,7 @@ def save_calibration(path: Path, calibration: Calibration) -> None:
 
 def load_calibration(path: Path) -> Calibration:
     trouble = "is damaged or is not a calibration ({}); calibrate again"
-    fields = _read(path, _parse_json, trouble)
+    fields = _read(path, _parse_json, trouble, CALIBRATION_VERSION)
     if "format_version" not in fields:
         raise ValueError(f"{path} {trouble.format('no format_version')}")
     return _build(Calibration, fields, path, trouble)
@@ -139,7 +138,9 @@ def _parse_json(content: bytes) -> Any:
     return json.loads(content.decode("utf-8-sig"))
 
 
-def _read(path: Path, parse: Callable[[bytes], Any], trouble: str) -> dict[str, Any]:
+def _read(
+    path: Path, parse: Callable[[bytes], Any], trouble: str, newest: int = FORMAT_VERSION
+) -> dict[str, Any]:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     try:
@@ -150,7 +151,8 @@ def _read(path: Path, parse: Callable[[bytes], Any], trouble: str) -> dict[str, 
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} {trouble.format(error)}") from None
     fields = {name.lower() if isinstance(name, str) else name: v for name, v in fields.items()}
-    if (version := fields.get("format_version", FORMAT_VERSION)) not in _VERSIONS:
+    known = range(1, newest + 1)
+    if (version := fields.get("format_version", newest)) not in (*known, *map(str, known)):
         raise ValueError(f"{path} has format version {version!r}; upgrade gazed to read it")
     return fields
 

@@ -1,5 +1,7 @@
 """The three things that `gazed calibrate` does with pairs that were gathered beforehand."""
 
+from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from calibration.lens import Lens
 from calibration.model import Calibration, Eye, MountedCamera, Quality, RigName
 from calibration.pairs import Pairs
 from calibration.placing import as_when_calibrated
+from edge.calibrating.remembering import Sketches, remembering, seated
 
 TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
 
@@ -17,6 +20,8 @@ class Evidence(NamedTuple):
     pairs: dict[Eye, Pairs]
     cameras: dict[Any, MountedCamera]
     rig: RigName
+    sketches: Sketches = MappingProxyType({})  # none without video
+    lenses: Sequence[Lens] = ()  # of the scene camera
 
 
 def make(
@@ -24,13 +29,13 @@ def make(
 ) -> tuple[Calibration, Quality]:
     made = fit.calibrate(evidence.pairs, lens, evidence.cameras, tolerance_deg, rig=evidence.rig)
     assert made.quality is not None
-    return made, made.quality
+    return remembering(made, evidence.sketches), made.quality
 
 
 def validate(
     evidence: Evidence, earlier: Calibration, tolerance_deg: float
 ) -> tuple[Calibration, Quality]:
-    calibration = earlier.adapted_to(evidence.cameras, evidence.rig)
+    calibration, _ = _as_worn(earlier, evidence)
     quality = fit.validate(calibration, evidence.pairs)
     if (quality.accuracy_deg or 0) > tolerance_deg:
         quality = _noted(quality, f"That is over {tolerance_deg:g}°: recentre, or calibrate again.")
@@ -40,8 +45,9 @@ def validate(
 def recentre(
     evidence: Evidence, earlier: Calibration, distance_mm: float | None = None
 ) -> tuple[Calibration, Quality]:
-    earlier = earlier.adapted_to(evidence.cameras, evidence.rig)
+    earlier, fitting = _as_worn(earlier, evidence)
     moved = fit.recentre(earlier, as_when_calibrated(earlier, evidence.pairs, distance_mm))
+    moved = remembering(moved, evidence.sketches, fitting)
     note = "These figures are of the look itself; score other targets with --validate."
     return moved, _noted(fit.validate(moved, evidence.pairs), note)
 
@@ -56,6 +62,11 @@ def beyond_the_scene(evidence: Evidence) -> str:
         ". But first check --scene-size or --intrinsics: targets reach {:.0f}, {:.0f} in a scene "
         "of {}×{}".format(*furthest_px, *scene.size)
     )
+
+
+def _as_worn(earlier: Calibration, evidence: Evidence) -> tuple[Calibration, list[Eye]]:
+    adapted = earlier.adapted_to(evidence.cameras, evidence.rig, evidence.lenses)
+    return seated(adapted, evidence.sketches)
 
 
 def _noted(quality: Quality, note: str) -> Quality:

@@ -1,20 +1,27 @@
 """The one owner of the calibration: whose it is, and whether it holds for the cameras."""
 
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
 
+from calibration.lens import Lens
 from calibration.model import Calibration, Eye, MountedCamera, RigName
+from calibration.move import Move
+from calibration.sketch import Sketch
 from calibration.stored import Size
+from edge.calibrating.remembering import remembering
+from edge.calibrating.seat import Seat, Wearing
 from edge.calibrating.wearers import DEFAULT_WEARER
 from firmware_bridge.sample import EYES, CameraName
+
+UNKNOWN_FIT_DEG = 2.5  # what putting a headset on again usually costs, if nothing corrects it
 
 
 class Keeper:
     """Any thread may read its attributes and call its methods.
 
-    `devices` names each camera of the run. `on_choice` hears of each new calibration, so that the
-    daemon's other process can keep the same one.
+    `devices` names each camera of the run. `on_choice` hears of each new calibration, and
+    `on_seat` of how the headset sits, so that the daemon's other process can keep the same.
+    `lenses` are the scene camera's, in any of its modes.
     """
 
     def __init__(
@@ -24,31 +31,54 @@ class Keeper:
         calibration: Calibration | None = None,
         wearer: str = DEFAULT_WEARER,
         on_choice: Callable[[str, Calibration | None], object] = lambda *_: None,
+        on_seat: Callable[[Eye, Seat], object] = lambda *_: None,
+        lenses: Sequence[Lens] = (),
     ) -> None:
         self.rig, self.wearer = rig, wearer
-        self.chosen = calibration  # with any slip that has been compensated
+        self.chosen = calibration
         self.in_force: Calibration | None = None  # rescaled; the same object until it changes
         self.problem: str | None = None  # why the chosen one is not in force
-        self.just_made = False  # from the frames of the last seconds
+        self.wearing = Wearing(None, {})
+        self.sitting = 0  # counts the times that all which was known of the fit became void
+        self.sketches: dict[Eye, list[Sketch]] = {}  # of the procedure under way
         self.cameras: Mapping[CameraName, MountedCamera] = {}  # those whose size is known
         self.awaits_scene = "scene" in devices  # gaze must be in its pixels
-        self._devices, self._on_choice = devices, on_choice
+        self._devices, self._lenses = devices, lenses
+        self._on_choice, self._on_seat = on_choice, on_seat
+        self._checked: Collection[Eye] = ()
+        self._seats: dict[Eye, Seat] = {}
         self._lock = threading.RLock()
         self._decide()
 
     def choose(self, wearer: str, calibration: Calibration | None, just_made: bool = False) -> None:
+        """One that is `just_made` is right for the headset as it sits now."""
         with self._lock:
-            self.wearer, self.chosen, self.just_made = wearer, calibration, just_made
+            self.wearer, self.chosen = wearer, calibration
+            self._forget_seats()
             self._decide()
             self._on_choice(wearer, calibration)
+            for eye, seat in self.wearing.seats.items() if just_made else ():
+                if seat.state == "assumed":
+                    self.seat(eye, Seat("assumed"))
 
-    def shift(self, followed: Calibration, shifts_px: Mapping[Eye, Any]) -> Calibration | None:
-        """Moves the eyes of the calibration in force, unless `followed` has been replaced."""
+    def check_fit(self, eyes: Collection[Eye]) -> None:
+        """From now on, these eyes give gaze only as a slow stage seats them."""
         with self._lock:
-            if followed is not self.in_force:
-                return None
-            self.choose(self.wearer, followed.shifted(shifts_px))
-            return self.in_force
+            self._checked = eyes
+            self._wear()
+
+    def seat(self, eye: Eye, seat: Seat, sitting: int | None = None) -> None:
+        """Takes what was found of the fit, unless the `sitting` that it was found in is over."""
+        with self._lock:
+            if sitting in (None, self.sitting):
+                self._seats[eye] = seat
+                self._wear()
+                self._on_seat(eye, seat)
+
+    @property
+    def seats_found(self) -> dict[Eye, Seat]:
+        with self._lock:
+            return dict(self._seats)
 
     def resize(self, camera: CameraName, size: Size | None) -> None:
         """None is a camera that was tried and gave no frame."""
@@ -61,25 +91,55 @@ class Keeper:
                 mounted = MountedCamera(size=size, device=self._devices.get(camera, ""))
                 self.cameras = {**self.cameras, camera: mounted}
             self.awaits_scene &= not awaited
-            self.just_made = False
+            if known and camera != "scene":
+                self._forget_seats()
             self._decide()
 
     def require(self) -> Calibration:
-        """The one in force. Raises ValueError with the reason if there is none."""
-        if calibration := self.in_force:
-            return calibration
+        """The one in force, as if made as the headset sits now. Raises ValueError for none."""
+        calibration, seats = self.wearing
+        if calibration:
+            return calibration.reseated(
+                {}, {eye: Move.of(it.skin_move) for eye, it in seats.items()}
+            )
         raise ValueError(
             self.problem or f"the wearer {self.wearer!r} has no calibration; calibrate first"
         )
+
+    def remembering(self, calibration: Calibration) -> Calibration:
+        """Adds the memory that it lacks to what the procedure under way has made or passed."""
+        fitting = [eye for eye, seat in self.wearing.seats.items() if seat.state == "checked"]
+        sketches = {eye: list(each) for eye, each in self.sketches.copy().items()}
+        return remembering(calibration, sketches, fitting)
+
+    def _forget_seats(self) -> None:
+        self._seats = {}
+        self.sitting += 1
 
     def _decide(self) -> None:
         in_force, problem = None, None
         if self.chosen and not self.awaits_scene:
             try:
-                in_force = self.chosen.adapted_to(self.cameras, self.rig)
+                in_force = self.chosen.adapted_to(self.cameras, self.rig, self._lenses)
             except ValueError as error:
                 problem = str(error)
             if not any(eye in self._devices and eye in self.chosen.eyes for eye in EYES):
                 eye = next(iter(self.chosen.eyes))
                 in_force, problem = None, f"it is for the {eye} eye, which has no camera"
         self.in_force, self.problem = in_force, problem
+        self._wear()
+
+    def _wear(self) -> None:
+        if (calibration := self.in_force) is None:
+            self.wearing = Wearing(None, {})
+            return
+        eyes = [eye for eye in calibration.eyes if eye in self._devices]
+        seats = {eye: self._seats.get(eye) or self._first_seat(eye, calibration) for eye in eyes}
+        if maps := {eye: seat.eye_map for eye, seat in seats.items() if seat.eye_map}:
+            calibration = calibration.reseated(maps, {})
+        self.wearing = Wearing(calibration, seats)
+
+    def _first_seat(self, eye: Eye, calibration: Calibration) -> Seat:
+        if eye in self._checked and eye in calibration.memories:
+            return Seat("unchecked")
+        return Seat("assumed", UNKNOWN_FIT_DEG)

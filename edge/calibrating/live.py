@@ -148,12 +148,24 @@ class LiveCalibrator(Service):
                 outcome = Outcome(f"The {resized} camera changed size. Try again.", "resized")
             else:
                 outcome = conclude(gathering, current, views, self._settings)
+                outcome = self._remembering(outcome, current)
         except Exception as error:  # whoever waits for the result must get one
             log.exception("The %s failed", NOUNS[gathering.procedure])
             outcome = Outcome(str(error), "error")
         with self._lock:
             if self._gathering is gathering:
                 self._end(gathering, outcome)
+
+    def _remembering(self, outcome: Outcome, current: Calibration | None) -> Outcome:
+        """What was made remembers how the headset sat, and so does what passed a validation."""
+        keeper = self._keeper
+        if made := outcome.calibration:
+            return replace(outcome, calibration=keeper.remembering(made))
+        if current and not outcome.cause and (whole := keeper.remembering(current)) is not current:
+            return replace(
+                outcome, calibration=whole.model_copy(update={"quality": outcome.quality})
+            )
+        return outcome
 
     def _end(self, gathering: Gathering, outcome: Outcome) -> None:
         self._gathering = self._fitting = None

@@ -116,6 +116,7 @@ def calibrate(
         from edge.sources.target_pairs import track_targets  # only videos need the networks
 
         evidence = track_targets(rig, eyes, targets, models)
+    evidence = evidence._replace(lenses=[lens] if lens else [])
     if scene_size := scene_size or (lens.resolution if lens else None):
         evidence.cameras["scene"] = MountedCamera(size=scene_size)
     tolerance = tolerance or jobs.TOLERANCES_DEG[rig.name]

@@ -132,7 +132,8 @@ class Slipped(Notice):
 
     @property
     def subject(self) -> str:
-        return "slippage.lost" if self.status["state"] == "lost" else "slippage.compensated"
+        lost = any(fit["state"] == "lost" for fit in self.status["eyes"].values())
+        return "slippage.lost" if lost else "slippage.compensated"
 
     @property
     def details(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict  # pydantic refuses typing's own before Python 3.12
 
-from firmware_bridge.sample import CameraName, NoGaze
+from firmware_bridge.sample import CameraName, Eye, NoGaze
 
 Procedure = Literal["calibrate", "validate", "recentre"]
 PlainQuality = dict[str, Any]  # the fields of `calibration.model.Quality`
@@ -50,10 +50,23 @@ class ProcedureResult(TypedDict):
     quality: PlainQuality | None
 
 
+FitState = Literal["off", "checking", "watching", "compensating", "lost"]
+
+
+class EyeFit(TypedDict):
+    state: FitState
+    shift_px: tuple[float, float]
+    turn_deg: float
+    scale: float
+
+
 class SlipStatus(TypedDict):
-    state: Literal["off", "watching", "compensating", "lost"]
+    state: FitState  # of the eye that fits best
     shift_deg: float
     message: str
+    error_deg: float | None  # as the headset sits now
+    remembered: bool  # whether the calibration knows how it sat
+    eyes: dict[Eye, EyeFit]
 
 
 class CalibratorStatus(TypedDict):

@@ -39,10 +39,15 @@ class View:
 
     def cut_out(self, pixels: np.ndarray, eye: EyeSample) -> tuple[np.ndarray, EyeSample]:
         """The view's part of a delivered frame, not turned, and the frame's pupil within it."""
-        left, top, width, height = self.region(pixels.shape)
+        part, (left, top) = self.part_of(pixels)
         if eye.x is not None and eye.y is not None:
             eye = replace(eye, x=eye.x - left, y=eye.y - top)
-        return pixels[top : top + height, left : left + width], eye
+        return part, eye
+
+    def part_of(self, pixels: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+        """The same part, and where its top-left pixel lies in the frame."""
+        left, top, width, height = self.region(pixels.shape)
+        return pixels[top : top + height, left : left + width], (left, top)
 
     def restore(self, eye: EyeSample, delivered_shape: tuple[int, ...]) -> EyeSample:
         """Moves a pupil found in the view to the frame as the camera delivered it."""

@@ -6,10 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from calibration.model import Calibration
+from edge.calibrating.seat import Seat
 from edge.core.status import CameraStatus
 from edge.daemon.settings import Settings
 from firmware_bridge.commands import Command, Reply
-from firmware_bridge.sample import CameraName, GazeSample
+from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,12 @@ class Chosen:
 
 
 @dataclass(frozen=True)
+class Seated:
+    eye: Eye
+    seat: Seat
+
+
+@dataclass(frozen=True)
 class Recording:
     active: bool
     name: str | None = None
@@ -79,7 +86,9 @@ class Remembered:
 
 
 ToSide = GazeSample | FramePlaced | Command | Report
-ToFast = Ready | Failed | SceneTried | Chosen | Recording | RecordingBroke | Remembered | Reply
+ToFast = (
+    Ready | Failed | SceneTried | Chosen | Seated | Recording | RecordingBroke | Remembered | Reply
+)
 Message = ToSide | ToFast
 
 
@@ -92,6 +101,7 @@ class Briefing(BaseModel):
     models: dict[str, Any]
     recording: Recording
     chosen: Chosen = Chosen("", None)  # the keeper's, as each one starts
+    seats: dict[Eye, Seat] = {}
     restarts: int = 0
     remembered: dict[str, Any] = {}
     report: Report = Report()

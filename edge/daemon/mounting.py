@@ -4,12 +4,14 @@ import logging
 
 from calibration.lens import Lens
 from calibration.model import Calibration
+from edge.calibrating.files import read_lenses
 from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.core.errors import without_password
+from edge.core.view import View
 from edge.daemon.settings import Cameras, Settings
 from edge.sources.footage import recording_of
-from firmware_bridge.sample import CameraName
+from firmware_bridge.sample import EYES, CameraName, Eye
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,30 @@ def first_calibration(settings: Settings) -> Calibration | None:
             log.warning("The recording's calibration is set aside: its scene is turned or cropped.")
             return None
         return calibration
-    return starting_calibration(settings.calibration)
+    calibration = starting_calibration(settings.calibration)
+    if calibration and not named and _is_of_other_cameras(calibration, settings):
+        log.warning("The last wearer's calibration is set aside: a file may show anyone's eye.")
+        return None
+    return calibration
+
+
+def _is_of_other_cameras(calibration: Calibration, settings: Settings) -> bool:
+    devices, views = devices_of(settings), calibration.views
+    return any(
+        views[eye].device and not devices[eye] for eye in EYES if eye in devices and eye in views
+    )
+
+
+def checked_eyes(settings: Settings) -> dict[Eye, View]:
+    """Those whose fit is followed, with each one's part of its frames."""
+    return dict(settings.views) if settings.rig.worn and settings.calibration.slippage else {}
+
+
+def scene_lenses(settings: Settings) -> list[Lens]:
+    """One for each mode of the scene camera that has been measured."""
+    if path := settings.calibration.intrinsics:
+        return read_lenses(path)
+    return [lens] if (lens := own_lens(settings.cameras.scene)) else []
 
 
 def own_marker_mm(scene: CameraSettings | None) -> float | None:

@@ -19,6 +19,7 @@ from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSam
 if TYPE_CHECKING:  # calibrations are a third of the start-up of a run that has none
     from calibration.model import Calibration
     from edge.calibrating.keeper import Keeper
+    from edge.pipeline.gate import Gate
 
 BLIND_NS = 10_000_000  # between samples while every eye is lost
 
@@ -62,6 +63,7 @@ class Pipeline:
         self._sizes: dict[Eye, tuple[int, int]] = {}
         self._modelled = rig.worn and not stills
         self.count = 0
+        self.gate = _gate(keeper, views) if keeper else None
         self._mapped: Calibration | None = None
         self._mapper: GazeMapper | None = None
         self._smoother = GazeSmoother() if smoothing else None
@@ -75,6 +77,8 @@ class Pipeline:
         for (camera, frame, period_ns), in_view in zip(arrivals, in_views, strict=True):
             found = self.found[camera] = rig.restore(in_view, views[camera], frame.pixels.shape)
             self.resize(camera, frame.size)
+            if self.gate:
+                self.gate.show(camera, frame)
             for eye in self._eyes_of[camera]:
                 if self._keeper:
                     self._keeper.resize(eye, rig.eye_size(frame.size))
@@ -101,9 +105,10 @@ class Pipeline:
         return [self._moment(*group, now_ns, lost, scene_frame) for group in groups]
 
     @property
-    def stages(self) -> list[Tracker | EyeModel]:
+    def stages(self) -> "list[Gate | Tracker | EyeModel]":
         """Those that can `catch_up` in the gap between frames."""
-        return [*self.trackers.values(), *self.eye_models.values()]
+        gates = [self.gate] if self.gate else []
+        return [*gates, *self.trackers.values(), *self.eye_models.values()]
 
     def resize(self, camera: Eye, size: tuple[int, int]) -> None:
         """Frames of another size show another ball."""
@@ -125,8 +130,9 @@ class Pipeline:
     ) -> Moment:
         eyes = {sighting.eye: sighting.found for sighting in sightings}
         left, right = eyes.get("left"), eyes.get("right")
-        mapper = self._current_mapper()
-        gaze = mapper.look(left, right, capture_ns / 1e9) if mapper else None
+        calibration, fitting = self.gate.admit(eyes) if self.gate else (None, {})
+        mapper, time_s = self._mapper_of(calibration), capture_ns / 1e9
+        gaze = mapper.look(fitting.get("left"), fitting.get("right"), time_s) if mapper else None
         x, y, confidence = gaze[:3] if gaze else (None, None, 0.0)
         left = left and described(
             left, self.eye_models.get("left"), capture_ns, gaze and gaze.left_sight
@@ -144,7 +150,8 @@ class Pipeline:
             gaze_x=x,
             gaze_y=y,
             confidence=confidence,
-            reason=None if gaze else self._why_no_gaze(eyes, lost),
+            reason=None if gaze else self._why_no_gaze(eyes, fitting, lost),
+            error_deg=self.gate.error_deg(fitting, confidence) if gaze and self.gate else None,
             left=left,
             right=right,
             lost_cameras=lost,
@@ -157,8 +164,7 @@ class Pipeline:
         self.count += 1
         return Moment(self._smoother.smooth(sample) if self._smoother else sample, sightings, gaze)
 
-    def _current_mapper(self) -> GazeMapper | None:
-        calibration = self._keeper.in_force if self._keeper else None
+    def _mapper_of(self, calibration: "Calibration | None") -> GazeMapper | None:
         if calibration is not self._mapped:
             self._mapped = calibration
             if calibration and self._mapper:
@@ -167,11 +173,22 @@ class Pipeline:
                 self._mapper = GazeMapper(calibration) if calibration else None
         return self._mapper
 
-    def _why_no_gaze(self, eyes: dict[Eye, EyeSample], lost: tuple[CameraName, ...]) -> NoGaze:
+    def _why_no_gaze(
+        self,
+        eyes: dict[Eye, EyeSample],
+        fitting: dict[Eye, EyeSample],
+        lost: tuple[CameraName, ...],
+    ) -> NoGaze:
         counted = self._eyes.intersection(self._mapped.eyes) if self._mapped else self._eyes
         states = [found.state for eye, found in eyes.items() if eye in counted]
         if not states and counted.intersection(lost):
             return NoGaze.CAMERA_LOST
         if states and all(state is EyeState.CLOSED for state in states):
             return NoGaze.CLOSED
-        return NoGaze.NO_PUPIL if self._mapped else NoGaze.UNCALIBRATED
+        return self.gate.why_not(eyes, fitting) if self.gate else NoGaze.UNCALIBRATED
+
+
+def _gate(keeper: "Keeper", views: Mapping[Eye, View]) -> "Gate":
+    from edge.pipeline.gate import Gate
+
+    return Gate(keeper, views)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from edge.tracking.tracker import Tracker
 
 GAZE_COLUMNS = ("gaze_x", "gaze_y")
+FIT_COLUMNS = ("reason", "error_deg")
 
 
 class Rig(ABC):
@@ -73,7 +74,8 @@ class Headset(Rig):
 
     def columns(self, with_gaze: bool) -> tuple[str, ...]:
         first = [channel.name for channel in EYE_CHANNELS if not channel.code]
-        return *first, *GAZE_COLUMNS, *(channel.name for channel in EYE_CHANNELS if channel.code)
+        later = [channel.name for channel in EYE_CHANNELS if channel.code]
+        return *first, *GAZE_COLUMNS, *later, *FIT_COLUMNS
 
     def values(self, found: EyeSample) -> dict[str, Any]:
         return {channel.name: getattr(found, channel.field) for channel in EYE_CHANNELS}
@@ -104,7 +106,7 @@ class Webcam(Rig):
         return EYE_SIZE
 
     def columns(self, with_gaze: bool) -> tuple[str, ...]:
-        return COLUMNS + GAZE_COLUMNS * with_gaze
+        return COLUMNS + (GAZE_COLUMNS + FIT_COLUMNS) * with_gaze
 
     def values(self, found: FaceSample) -> dict[str, Any]:
         return dict(zip(COLUMNS, found.cells(), strict=True))

@@ -1,105 +1,36 @@
-"""Follows a headset that slips, from the skin around each eye."""
+"""A slow stage: finds how the headset sits, and has the keeper correct for it."""
 
 import logging
 import math
-from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
-from calibration.mapper import MIN_CONFIDENCE
 from calibration.model import Calibration, Eye
+from calibration.move import Move
+from calibration.slip import corrected_maps
 from edge.calibrating.keeper import Keeper
+from edge.calibrating.remembering import SKETCH_EVERY_S, keep_sketch, sketch_of
+from edge.calibrating.seat import Seat
 from edge.core.frame import Frame
 from edge.core.notices import Notice, ProcedureStarted, ProcedureStopped, Slipped
 from edge.core.services import Service
-from edge.core.status import SlipStatus
+from edge.core.status import EyeFit, FitState, SlipStatus
 from edge.core.view import View
-from edge.pipeline.anchor import Anchor, Match, Sketch
-from firmware_bridge.sample import CameraName, GazeSample
+from edge.pipeline.gate import own_error_deg
+from edge.pipeline.watch import EyeWatch
+from firmware_bridge.sample import CameraName, GazeSample, NoGaze
 
 log = logging.getLogger(__name__)
 
-FRAME_EVERY_S = 0.2
-KEPT_FRAMES, ANCHOR_FRAMES, RECENT_FRAMES, FRAMES_PER_MATCH = 60, 30, 5, 3
-# Real skin creeps by a degree or two with no slip, but then the old place matches nearly as well.
-MIN_SLIP_DEG, MIN_LEAD, SURE_LEAD = 1.5, 0.12, 0.3
-MIN_SCORE = 0.55
-MIN_SIDE_SHARE = 0.2  # of the lead, that every side of the eye must show by itself
-AGREEMENT_DEG, MIN_CHANGE_DEG = 1.0, 0.5
-STREAK, SURE_STREAK, MATCHES_UNTIL_LOST = 6, 2, 10
-
-
-class EyeWatch:
-    """One eye's recent sketches, and the shift that they have shown."""
-
-    def __init__(self, size: tuple[int, ...]) -> None:
-        self.size = size
-        self._sketches: deque[Sketch] = deque(maxlen=KEPT_FRAMES)
-        self.restart()
-
-    def restart(self) -> None:
-        """The sketches that are kept, and the next ones, show the eye where it belongs."""
-        self.shift_px, self.shift_deg = np.zeros(2), 0.0
-        self._anchor: Anchor | None = None
-        self._streak: deque[np.ndarray] = deque(maxlen=STREAK)
-        self._frames = self._misses = 0
-
-    @property
-    def lost(self) -> bool:
-        return self._misses >= MATCHES_UNTIL_LOST
-
-    def forget(self) -> None:
-        self._sketches.clear()
-
-    def add(self, sketch: Sketch, radius_px: float | None) -> bool:
-        """Whether the shift has changed. The eyeball's radius is None until it is calibrated."""
-        self._sketches.append(sketch)
-        self._frames += 1
-        if radius_px is None:
-            return False
-        if self._anchor is None:
-            if len(self._sketches) >= ANCHOR_FRAMES:
-                self._anchor = Anchor(self._sketches, radius_px)
-            return False
-        if self._frames % FRAMES_PER_MATCH:
-            return False
-        recent = list(self._sketches)[-RECENT_FRAMES:]
-        return self._weigh(self._anchor.match(recent, self.shift_px), radius_px)
-
-    def _weigh(self, match: Match, radius_px: float) -> bool:
-        """Acts on a streak of good matches that agree: a grimace or a hard blink is soon over."""
-
-        def degrees(shift_px: np.ndarray) -> float:
-            return math.degrees(math.hypot(*shift_px) / radius_px)
-
-        squinting = match.lead >= MIN_LEAD and match.least_lead < MIN_SIDE_SHARE * match.lead
-        self._misses = self._misses + 1 if squinting or match.score < MIN_SCORE else 0
-        convincing = match.lead >= (MIN_LEAD if match.familiar else SURE_LEAD)
-        refining = match.familiar and self.shift_deg > 0
-        if self._misses or not (convincing or refining):
-            self._streak.clear()
-            return False
-        if self._streak and degrees(match.shift_px - self._streak[-1]) > AGREEMENT_DEG:
-            self._streak.clear()
-        self._streak.append(match.shift_px)
-        if len(self._streak) < (SURE_STREAK if refining or match.lead >= SURE_LEAD else STREAK):
-            return False
-        shift_px = np.mean(self._streak, axis=0)
-        shift_px *= degrees(shift_px) >= MIN_SLIP_DEG
-        if degrees(shift_px - self.shift_px) < MIN_CHANGE_DEG:
-            return False
-        self.shift_px, self.shift_deg = shift_px, degrees(shift_px)
-        return True
+UNSEEN_S = 3.0  # without a pupil for so long, the headset may have been taken off
+NEWS_DEG = 1.0  # a smaller change of the correction is not announced
+_BEST_FIRST: tuple[FitState, ...] = ("compensating", "watching", "checking", "lost")
+_REMEDY = "put the headset on as it was, select the right wearer, or recentre"
 
 
 class Slippage(Service):
-    """A slow stage: measures how far each eye has moved, and shifts the calibration in force.
-
-    It looks only at an eye's cut of the frame: the rest may be housing, or the other eye. With no
-    `cuts` it is off. Its sketches stay in memory.
-    """
+    """`cuts` names the eyes to check, with each one's part of its frames. With none it is off."""
 
     def __init__(
         self,
@@ -108,73 +39,142 @@ class Slippage(Service):
         announce: Callable[[Notice], None] = lambda _: None,
     ) -> None:
         self._keeper, self._cuts, self._announce = keeper, cuts, announce
-        self._followed: Calibration | None = None
-        self._in_procedure = False
+        keeper.check_fit(cuts)
+        self._sitting = keeper.sitting
         self._watches: dict[Eye, EyeWatch] = {}
         self._frames: dict[Eye, Frame] = {}
-        self._taken_s: dict[CameraName, float] = {}
-        self._now_s = 0.0
+        self._pupils_px: dict[Eye, complex | None] = {}
+        self._sketched_s: dict[Eye, float] | None = None  # while a procedure is under way
+        self._now_s, self._withheld = 0.0, False
+        self._told: tuple[frozenset[Eye], float] = frozenset(), 0.0
 
     def wants_frames(self, camera: CameraName) -> bool:
-        watching = camera in self._cuts and (self._in_procedure or bool(self._keeper.in_force))
-        return watching and self._now_s - self._taken_s.get(camera, -math.inf) >= FRAME_EVERY_S
+        eye = cast(Eye, camera)
+        return eye in self._cuts and (self._check_is_due(eye) or self._sketch_is_due(eye))
 
     def on_frame(self, camera: CameraName, frame: Frame) -> None:
-        self._frames[cast(Eye, camera)], self._taken_s[camera] = frame, frame.capture_ns / 1e9
+        self._frames.setdefault(cast(Eye, camera), frame)
 
     def on_notice(self, notice: Notice) -> None:
-        """A procedure's sketches show the skin under many directions of gaze."""
-        if isinstance(notice, ProcedureStarted | ProcedureStopped):
-            self._in_procedure = isinstance(notice, ProcedureStarted)
-            for watch in self._watches.values() if self._in_procedure else ():
-                watch.forget()
+        if isinstance(notice, ProcedureStarted):
+            self._keeper.sketches, self._sketched_s = {}, {}
+        elif isinstance(notice, ProcedureStopped):
+            self._keeper.sketches, self._sketched_s = {}, None
 
     def on_sample(self, sample: GazeSample) -> None:
-        self._now_s = sample.capture_ns / 1e9
-        if self._keeper.in_force is not self._followed:  # it is right for the eyes as they are now
-            self._followed = self._keeper.in_force
-            for watch in self._watches.values():
-                watch.restart()
-                if not self._keeper.just_made:
-                    watch.forget()
+        self._now_s, self._withheld = sample.capture_ns / 1e9, sample.reason is NoGaze.UNCHECKED
+        if self._keeper.sitting != self._sitting:
+            self._sitting, self._watches, self._told = self._keeper.sitting, {}, (frozenset(), 0)
+        for eye in self._cuts:
+            if found := getattr(sample, eye):
+                self._pupils_px[eye] = None if found.x is None else complex(found.x, found.y)
         for eye, frame in list(self._frames.items()):
             if frame.capture_ns <= sample.capture_ns:
-                self._compare(eye, self._frames.pop(eye), sample)
+                self._look(eye, self._frames.pop(eye), sample)
 
     def status(self) -> SlipStatus:
-        calibration = self._keeper.in_force
-        watches = self._watches.copy() if calibration is self._followed else {}
-        shift_deg = max((watch.shift_deg for watch in watches.values()), default=0.0)
-        if calibration is None or not self._cuts:
-            return SlipStatus(state="off", shift_deg=shift_deg, message="")
-        if lost := [eye for eye, watch in watches.items() if watch.lost]:
-            message = (
-                f"slippage cannot be followed: the skin around the {' and '.join(lost)} eye no "
-                "longer matches, or shows too little; look at the marker and recentre"
-            )
-            return SlipStatus(state="lost", shift_deg=shift_deg, message=message)
-        if shift_deg:
-            message = f"the headset has slipped by {shift_deg:.1f}° of gaze"
-            return SlipStatus(state="compensating", shift_deg=shift_deg, message=message)
-        return SlipStatus(state="watching", shift_deg=0.0, message="")
-
-    def _compare(self, eye: Eye, frame: Frame, sample: GazeSample) -> None:
-        if not (pupil := getattr(sample, eye)):
-            return
-        pixels, pupil = self._cuts[eye].cut_out(frame.pixels, pupil)
-        if pupil.x is None or pupil.y is None or pupil.confidence < MIN_CONFIDENCE:
-            return
-        if eye not in self._watches or self._watches[eye].size != pixels.shape:
-            self._watches[eye] = EyeWatch(pixels.shape)
-        watch, followed = self._watches[eye], self._followed
-        eye_map = followed.eyes.get(eye) if followed else None
-        before_px, was_lost = watch.shift_px, watch.lost
-        moved = watch.add(
-            Sketch.of(pixels, (pupil.x, pupil.y)), eye_map.radius_px if eye_map else None
+        calibration, seats = self._keeper.wearing
+        watches = self._watches.copy() if self._keeper.sitting == self._sitting else {}
+        eyes = {
+            eye: self._eye_fit(seats[eye], watches.get(eye)) for eye in seats if eye in self._cuts
+        }
+        status = SlipStatus(
+            state="off", shift_deg=0.0, message="", error_deg=None, remembered=False, eyes=eyes
         )
-        if moved and followed:
-            self._followed = self._keeper.shift(followed, {eye: watch.shift_px - before_px})
-        if watch.lost and not was_lost:
-            log.warning("%s", self.status()["message"])
-        if moved or (watch.lost and not was_lost):
-            self._announce(Slipped(sample.capture_ns, self.status()))
+        if calibration is None or not eyes:
+            return status
+        states = {eye: fit["state"] for eye, fit in eyes.items()}
+        status["state"] = min(states.values(), key=_BEST_FIRST.index)
+        status["remembered"] = set(eyes) <= set(calibration.memories)
+        if sound := [eye for eye, state in states.items() if state in _BEST_FIRST[:2]]:
+            fit_deg = sum(seats[eye].error_deg for eye in sound) / len(sound)
+            status["error_deg"] = math.hypot(own_error_deg(calibration), fit_deg)
+            status["shift_deg"] = max(
+                (watches[e].shift_deg for e in sound if e in watches), default=0.0
+            )
+        status["message"] = _message(status)
+        return status
+
+    def _eye_fit(self, seat: Seat, watch: EyeWatch | None) -> EyeFit:
+        move = Move.of(seat.skin_move)
+        unseen = not watch or abs(self._now_s - watch.checked_s) > UNSEEN_S
+        state: FitState = "compensating" if seat.eye_map else "watching"
+        if seat.state == "misfit":
+            state = "lost"
+        elif seat.state == "unchecked" or (seat.glimpses and unseen):
+            state = "checking"
+        shift_px = watch.shift_px if watch else 0j
+        return EyeFit(
+            state=state,
+            shift_px=(shift_px.real, shift_px.imag),
+            turn_deg=move.turn_deg,
+            scale=move.scale,
+        )
+
+    def _check_is_due(self, eye: Eye) -> bool:
+        if eye not in self._keeper.wearing.seats:
+            return False
+        watch = self._watches.get(eye) if self._keeper.sitting == self._sitting else None
+        return not watch or watch.is_due(self._now_s, self._pupils_px.get(eye), self._withheld)
+
+    def _sketch_is_due(self, eye: Eye) -> bool:
+        if self._sketched_s is None:
+            return False
+        return abs(self._now_s - self._sketched_s.get(eye, -math.inf)) >= SKETCH_EVERY_S
+
+    def _look(self, eye: Eye, frame: Frame, sample: GazeSample) -> None:
+        keeper, cut = self._keeper, self._cuts[eye]
+        if (sketch := sketch_of(frame.pixels, getattr(sample, eye), cut)) is None:
+            return
+        if self._sketched_s is not None and self._sketch_is_due(eye):
+            self._sketched_s[eye] = self._now_s
+            keep_sketch(keeper.sketches.setdefault(eye, []), sketch)
+        calibration, seat = keeper.in_force, keeper.wearing.seats.get(eye)
+        if calibration is None or seat is None or keeper.sitting != self._sitting:
+            return
+        if eye not in self._watches:
+            memory, radius_px = calibration.memories.get(eye), calibration.eyes[eye].radius_px
+            self._watches[eye] = EyeWatch(memory, radius_px, seat)
+        watch = self._watches[eye]
+        part, corner_px = cut.part_of(frame.pixels)
+        watch.see(sketch, part, complex(*corner_px), self._now_s)
+        if watch.seat is not seat:
+            self._reseat(calibration, eye)
+            self._tell(sample.capture_ns)
+
+    def _reseat(self, calibration: Calibration, eye: Eye) -> None:
+        watch = self._watches[eye]
+        if watch.seat.state == "checked":
+            followers = {
+                name: it.follower
+                for name, it in self._watches.items()
+                if it.follower and it.seat.state == "checked"
+            }
+            eye_map = corrected_maps(calibration, followers).get(eye)
+            watch.seat = replace(watch.seat, eye_map=eye_map)
+        self._keeper.seat(eye, watch.seat, self._sitting)
+
+    def _tell(self, time_ns: int) -> None:
+        watches, (was_lost, was_deg) = self._watches, self._told
+        lost = frozenset(eye for eye, watch in watches.items() if watch.seat.state == "misfit")
+        shift_deg = max(watch.shift_deg for watch in watches.values())
+        if lost != was_lost or abs(shift_deg - was_deg) >= NEWS_DEG:
+            self._told, status = (lost, shift_deg), self.status()
+            if lost - was_lost:
+                log.warning("%s", status["message"])
+            self._announce(Slipped(time_ns, status))
+
+
+def _message(status: SlipStatus) -> str:
+    lost = " and ".join(eye for eye, fit in status["eyes"].items() if fit["state"] == "lost")
+    if status["state"] == "lost":
+        return f"the calibration does not fit what the {lost} eye camera shows; {_REMEDY}"
+    if lost:
+        return f"the {lost} eye does not fit the calibration and is left out; {_REMEDY}"
+    if status["state"] == "checking":
+        return "waiting for a clear view of an eye, to check how the headset sits"
+    if status["state"] == "compensating":
+        return f"the headset has slipped by {status['shift_deg']:.1f}° of gaze, which is corrected"
+    if not status["remembered"]:
+        return "the calibration does not remember how the headset sat; validate it to add that"
+    return ""

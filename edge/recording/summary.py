@@ -22,6 +22,8 @@ _LOSSES = {
     NoGaze.NO_PUPIL: "No pupil found",
     NoGaze.UNCALIBRATED: "Not calibrated",
     NoGaze.CAMERA_LOST: "Camera lost",
+    NoGaze.UNCHECKED: "Fit not checked yet",
+    NoGaze.MISFIT: "Calibration did not fit",
 }
 
 

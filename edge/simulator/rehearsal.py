@@ -81,6 +81,9 @@ class Rehearsal:
         arrivals = [Arrival(eye, self._frame(eye, capture_ns), period_ns) for eye in drawn]
         if see:
             time_s, times_ns = self.headset.time_s(capture_ns), (capture_ns, capture_ns, period_ns)
+            assert self._pipeline.gate
+            for arrival in arrivals:
+                self._pipeline.gate.show(arrival.camera, arrival.frame)
             sightings = [Sighting(eye, see(eye, time_s), *times_ns) for eye in EYES]
         else:
             sightings = self._pipeline.track(arrivals)

@@ -15,7 +15,7 @@ from edge.files.shots import Shot, batches
 from edge.files.tables import as_text
 from edge.pipeline.eye_model import MEASURES, Hindsight, pupil_of
 from edge.pipeline.pipeline import Pipeline
-from edge.pipeline.rig import Rig
+from edge.pipeline.rig import FIT_COLUMNS, GAZE_COLUMNS, Rig
 from edge.sources.footage import open_footage, recorded_view, recording_at
 from edge.sources.second_pass import Held, Row, completed
 from edge.sources.stored import Stored, arrivals_of, turns
@@ -72,7 +72,7 @@ def _held(job: Job, run: "_Run", columns: Sequence[str]) -> Iterator[Held]:
             eye = getattr(sample, run.camera, None) if job.rig.worn else None
             values = job.rig.values(eye or found) if found else {}
             if sample:
-                values |= {"gaze_x": sample.gaze_x, "gaze_y": sample.gaze_y}
+                values |= {name: getattr(sample, name) for name in GAZE_COLUMNS + FIT_COLUMNS}
             time_s = "" if shot.time_s is None else f"{shot.time_s:.6f}"
             row = [shot.index, as_text(shot.file), time_s, *_cells(map(values.get, columns))]
             yield (
@@ -163,7 +163,8 @@ class _Run:
 
         job, recording = self._job, self._recording
         eyes = [eye for camera in self._views for eye in job.rig.eyes_seen_by(camera)]
-        self.keeper = Keeper(job.rig.name, dict.fromkeys(eyes, ""))
+        lenses = [recording.lens] if recording and recording.lens and recording.lens_known else []
+        self.keeper = Keeper(job.rig.name, dict.fromkeys(eyes, ""), lenses=lenses)
         if job.calibration and recording and "scene" in recording.cameras:
             self.keeper.resize("scene", recording.scene_size)
         if job.rig.worn and not job.stills:

@@ -1,5 +1,6 @@
 """Pairs from a video and a table of the frames in which each target was fixated."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +11,10 @@ from tqdm import tqdm
 
 from calibration.model import Eye, MountedCamera
 from calibration.pairs import Pairs
+from calibration.sketch import Sketch
 from edge.calibrating.files import read_targets
 from edge.calibrating.jobs import Evidence
+from edge.calibrating.remembering import SKETCH_EVERY_S, keep_sketch, sketch_of
 from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import Rig
 from edge.sources.footage import eyes_of, open_footage, recorded_view, recording_at
@@ -25,12 +28,13 @@ UNREADABLE = EyeSample(EyeState.MEDIUM)
 def track_targets(
     rig: Rig, sources: Sequence[Path], targets: Path, models: Path | None
 ) -> Evidence:
-    evidence = Evidence({}, {}, rig.name)
+    sketches: dict[Eye, list[Sketch]] = {}
+    evidence = Evidence({}, {}, rig.name, sketches)
     for camera, source in zip(eyes_of(sources), sources, strict=True):
         if recording := recording_at(source):
             recording.check_rig(rig.name)
         rows: dict[Eye, list[tuple[Any, ...]]] = {eye: [] for eye in rig.eyes_seen_by(camera)}
-        size = None
+        size, sketched_ns = None, -math.inf
         views = {camera: recorded_view(recording, camera)}
         with closing(Pipeline(rig, views, models=models)) as pipeline:
             for stored, target_px in _wanted(source, camera, targets):
@@ -40,6 +44,12 @@ def track_targets(
                 for eye in rows if target_px is not None else ():
                     _, x, y, _, _, confidence = found.get(eye, UNREADABLE)
                     rows[eye].append((stored.time_ns / 1e9, x, y, confidence, *target_px))
+                due = stored.time_ns - sketched_ns >= SKETCH_EVERY_S * 1e9
+                if due and rig.worn and arrivals and target_px is not None:
+                    pixels = arrivals[0].frame.pixels
+                    if sketch := sketch_of(pixels, found[camera], views[camera]):
+                        keep_sketch(sketches.setdefault(camera, []), sketch)
+                        sketched_ns = stored.time_ns
         if size is None:
             raise ValueError(f"every frame of {source} that {targets} names is corrupt")
         for eye, table in ((eye, np.array(each, float)) for eye, each in rows.items()):

@@ -162,7 +162,8 @@ def test_recentring_leaves_no_eye_in_use_behind(calibration):
 
 def test_other_resolutions_are_rescaled(calibration):
     adapted = calibration.adapted_to(
-        {"right": MountedCamera(size=(384, 384)), "scene": MountedCamera(size=(640, 360))}
+        {"right": MountedCamera(size=(384, 384)), "scene": MountedCamera(size=(640, 360))},
+        lenses=[Lens.from_fov((640, 360), 90)],
     )
     rows = pairs_along(held(NINE))
     resized = replace(rows, pupil_px=rows.pupil_px * 2 + 0.5, target_px=rows.target_px / 2 - 0.25)

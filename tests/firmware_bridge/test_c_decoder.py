@@ -22,10 +22,11 @@ from firmware_bridge import (
     Reply,
     wire,
 )
-from firmware_bridge.channels import LATER_CHANNELS, with_values
+from firmware_bridge.channels import CHANNELS, LATER_CHANNELS, with_values
 from tests.firmware_bridge.samples import framed, sample, varied_messages, with_crc
 
 CHANNEL_OF = {(channel.code, channel.eye): channel for channel in LATER_CHANNELS}
+REASON = next(channel for channel in CHANNELS if channel.name == "reason")
 SOURCES = Path(__file__).with_name("c")
 STRICT = ["-Wall", "-Wextra", "-Werror", f"-I{Path(firmware_bridge.__file__).parent}"]
 C99 = [*STRICT, "-std=c99", "-pedantic", "-Wconversion", "-Wdouble-promotion", SOURCES / "dump.c"]
@@ -109,7 +110,10 @@ def read_dump(path):
             values = {}
             while code := take("I")[0]:
                 whose, value = take("If")
-                values[CHANNEL_OF[code, (None, "left", "right")[whose]]] = value
+                if code == 5:
+                    values[REASON] = [None, *NoGaze][int(value)]
+                else:
+                    values[CHANNEL_OF[code, (None, "left", "right")[whose]]] = value
             messages.append(with_values(GazeSample(*head, *middle, *tail), values))
         else:
             action, request, outcome, *flags, accuracy, command = take("6If9s")

@@ -66,7 +66,14 @@ def test_decoding_and_encoding_again_changes_nothing():
 @pytest.mark.parametrize("reason", list(NoGaze))
 def test_a_sample_without_gaze_keeps_its_reason(reason):
     sent = GazeSample(1, 2, reason=reason, lost_cameras=("right", "scene"))
-    assert wire.decode(wire.encode(sent)) == sent
+    packets = *wire.encode_channels(sent), wire.encode(sent)
+    assert wire.StreamDecoder().feed(b"".join(map(wire.frame, packets))) == [sent]
+
+
+@pytest.mark.parametrize("reason", [NoGaze.UNCHECKED, NoGaze.MISFIT])
+def test_the_sample_packet_has_only_reasons_that_the_first_readers_know(reason):
+    uncalibrated = wire.encode(GazeSample(1, 2, reason=NoGaze.UNCALIBRATED))
+    assert wire.encode(GazeSample(1, 2, reason=reason)) == uncalibrated
 
 
 @given(anything, anything, st.floats())

@@ -8,6 +8,8 @@ const NO_GAZE = {
   no_pupil: "no pupil",
   uncalibrated: "not calibrated",
   camera_lost: "camera lost",
+  unchecked: "checking the fit",
+  misfit: "calibration does not fit",
 };
 const CAMERAS = ["scene", "right", "left"];
 

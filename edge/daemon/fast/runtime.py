@@ -17,7 +17,13 @@ from edge.daemon.fast.senders import Senders
 from edge.daemon.fast.supervisor import SideProcess
 from edge.daemon.fast.systemd import Systemd
 from edge.daemon.messages import Briefing, Recording, Report
-from edge.daemon.mounting import as_recorded, devices_of, first_calibration
+from edge.daemon.mounting import (
+    as_recorded,
+    checked_eyes,
+    devices_of,
+    first_calibration,
+    scene_lenses,
+)
 from edge.daemon.process import ask_for_short_turns, settle_memory, tune_process
 from edge.daemon.settings import Settings
 from edge.inference.backends import Backend, choose_backend
@@ -53,8 +59,13 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
             stack.enter_context(claim(device))
         wearer = Wearers(settings.calibration.folder).current(settings.calibration)
         keeper = Keeper(
-            settings.rig.name, devices_of(settings), first_calibration(settings), wearer
+            settings.rig.name,
+            devices_of(settings),
+            first_calibration(settings),
+            wearer,
+            lenses=scene_lenses(settings),
         )
+        keeper.check_fit(checked_eyes(settings))
         senders = stack.enter_context(closing(Senders(settings)))
         systemd = stack.enter_context(closing(Systemd()))
         backend = choose_backend(settings.backend, settings.models_in_use)
@@ -78,7 +89,7 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         files = [name for name, camera in cameras.named.items() if camera.is_file]
         if "scene" in files:
             _wait_until(lambda: side.scene_is_open, side, stop)
-        elif settings.recording.at_start:
+        elif settings.recording.at_start or (files and keeper.chosen and keeper.chosen.memories):
             _wait_until(side.ready.is_set, side, stop)
         ask_for_short_turns()
         eyes = open_eyes(cameras.eyes, side.start_ns if files[1:] else None, systemd.present)

@@ -28,6 +28,7 @@ from edge.daemon.messages import (
     Remembered,
     Report,
     SceneTried,
+    Seated,
 )
 from edge.daemon.process import is_working
 from edge.sources.feed import FIRST_FRAME_NS, NEVER_NS
@@ -155,6 +156,7 @@ class SideProcess:
         command = python_command("edge.daemon.side.loop", "main", *descriptors)
         self._board.heartbeat = 0
         self._briefing.chosen = Chosen(self._keeper.wearer, self._keeper.chosen)
+        self._briefing.seats = self._keeper.seats_found
         try:
             process = subprocess.Popen(
                 command,
@@ -206,6 +208,8 @@ class SideProcess:
                     self._keeper.resize("scene", size)
                 case Chosen(wearer, calibration):
                     self._keeper.choose(wearer, calibration)
+                case Seated(eye, seat):
+                    self._keeper.seat(eye, seat)
                 case Recording():
                     self._briefing.recording = message
                 case RecordingBroke(text):

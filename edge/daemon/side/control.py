@@ -18,7 +18,7 @@ from edge.core.services import Control, Services
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
 from edge.daemon.messages import Briefing, RecordingBroke, Remembered
-from edge.daemon.mounting import own_lens, own_marker_mm
+from edge.daemon.mounting import checked_eyes, own_lens, own_marker_mm
 from edge.daemon.side.monitor import Monitor
 from edge.daemon.side.serial_commands import SerialCommands
 from edge.files.folders import state_folder
@@ -54,9 +54,7 @@ class DaemonControl:
         self._monitor = Monitor()
         marked = settings.calibration.with_marker(own_marker_mm(settings.cameras.scene))
         self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens)
-        self._slippage = Slippage(
-            keeper, cuts if settings.calibration.slippage else {}, self._announce
-        )
+        self._slippage = Slippage(keeper, checked_eyes(settings), self._announce)
         self.recorder = Recorder(folder, self._announce, lambda: keeper.in_force, about)
         self.commands = SerialCommands(self, link.send)
         self.outputs = []

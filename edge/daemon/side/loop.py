@@ -24,8 +24,9 @@ from edge.daemon.messages import (
     Ready,
     Recording,
     Report,
+    Seated,
 )
-from edge.daemon.mounting import devices_of
+from edge.daemon.mounting import devices_of, scene_lenses
 from edge.daemon.process import lower_priority, settle_memory, tune_process
 from edge.daemon.side.control import DaemonControl
 from edge.daemon.side.scene import Scene
@@ -55,8 +56,12 @@ class SideLoop:
             briefing.chosen.calibration,
             briefing.chosen.wearer,
             on_choice=lambda *choice: link.send(Chosen(*choice)),
+            on_seat=lambda *seated: link.send(Seated(*seated)),
+            lenses=scene_lenses(self._settings),
         )
         self._take(briefing.report)
+        for eye, seat in briefing.seats.items():
+            self._keeper.seat(eye, seat)
         self.control = DaemonControl(briefing, self._keeper, link, self.wake)
         self._services = stack.enter_context(closing(self.control.services))
         # At first, an output that cannot open is the user's to mend. Later it is tried again.

@@ -53,7 +53,7 @@ def changed(**fields):
         pytest.param(b"\x80\x04\x95", "damaged", id="binary"),
         pytest.param(" " * (2 << 20), "larger than 1 MB", id="huge"),
         pytest.param("{}", "no format_version", id="other JSON"),
-        pytest.param(changed(format_version=2), "version 2; upgrade", id="newer"),
+        pytest.param(changed(format_version=3), "version 3; upgrade", id="newer"),
         pytest.param(changed(eyes={}), "eyes: ", id="no eye"),
         pytest.param(changed(scene_delay_s=float("nan")), "scene_delay_s", id="NaN"),
         pytest.param(

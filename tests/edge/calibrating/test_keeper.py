@@ -5,6 +5,7 @@ import pytest
 from benchmarks.daemon_rig import true_calibration
 from calibration.model import Calibration, MountedCamera
 from edge.calibrating.keeper import Keeper
+from edge.calibrating.seat import Seat
 
 EYES = {"right": "", "left": ""}
 
@@ -25,10 +26,10 @@ def test_nothing_is_in_force_until_the_scene_camera_has_been_tried(calibration):
 
 def test_a_slip_of_one_wearer_never_moves_the_next(calibration):
     keeper = Keeper("headset", EYES, calibration, "ana")
-    followed = keeper.in_force
+    sitting, moved = keeper.sitting, calibration.eyes["right"].shifted((5, 0))
     keeper.choose("ben", bens := calibration.shifted({"left": (9, 9)}))
-    assert keeper.shift(followed, {"right": (5, 0)}) is None
-    assert (keeper.wearer, keeper.in_force) == ("ben", bens)
+    keeper.seat("right", Seat("checked", eye_map=moved), sitting)
+    assert (keeper.wearer, keeper.wearing.calibration) == ("ben", bens)
 
 
 @pytest.mark.parametrize("made_with", ["headset", "webcam"])

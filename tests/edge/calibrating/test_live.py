@@ -60,8 +60,6 @@ def test_a_sweep_and_then_a_slip_through_rendered_images(tmp_path):
     assert rig.slippage.status()["state"] == "watching"
 
     slip = "slip_mm=2,slip_s=0"
-    assert error_deg(rig, slip, seconds=0.4) > 8
-    rig.play(2.5)
     assert error_deg(rig, slip) < 1
     assert json.loads(json.dumps(rig.slippage.status()))["state"] == "compensating"
     assert [notice.subject for notice in rig.notices[:4]] == [

@@ -105,7 +105,9 @@ def test_a_scene_that_changes_size_is_converted_at_its_first(tmp_path):
         return replace(sample, gaze_x=2 * sample.gaze_x + 0.5, gaze_y=2 * sample.gaze_y + 0.5)
 
     small = CALIBRATION.model_copy(update={"views": {"scene": MountedCamera(size=(320, 180))}})
-    large = small.adapted_to({"scene": MountedCamera(size=(640, 360))})
+    large = small.adapted_to(
+        {"scene": MountedCamera(size=(640, 360))}, lenses=[small.lens.rescaled((640, 360))]
+    )
     recording = written(tmp_path / "a", map(doubled, scanpath(3.9)), (small, large), (1, 2))
     assert [sample.gaze_x for sample in recording.samples_in_scene()] == pytest.approx(
         [sample.gaze_x for sample in scanpath(3.9)]

@@ -1,0 +1,121 @@
+"""Decides, from one sketch after another, how the skin around an eye has moved."""
+
+import cmath
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.memory import Memory
+from calibration.move import STILL, Move
+from calibration.registration import Match, Skin
+from calibration.sketch import Sketch
+
+# Other people's eyes score up to 0.3, and the same eye on another day 0.6 to 0.9.
+MIN_SCORE, SURE_SCORE = 0.45, 0.58
+MIN_LEAD = 0.06  # of a new place's score over the old one's
+MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
+MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
+# Real skin creeps by this much with no slip. Less is left alone.
+MIN_SHIFT_DEG, MIN_STRAIN = 0.7, 0.025
+KEPT_SIGHTS, FADE_S = 60, 15.0
+NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
+
+
+class Sight(NamedTuple):
+    match: Match
+    time_s: float
+    glance: int  # sights of one glance share their errors
+    error_deg: float
+
+
+class Follower:
+    """`move` holds for the last sketch that `see` accepted."""
+
+    def __init__(self, memory: Memory, radius_px: float, move: Move = STILL) -> None:
+        self.skin, self.move = Skin(memory, radius_px), move
+        self.jumps = 0  # how often the skin was found in a new place
+        self.doubt_deg = 0.0  # what may be left of the slip, once the move is undone
+        self._radius_px, self._usual_score = radius_px, memory.usual_score
+        self._remembered_px = self.skin.pupils_px
+        self._sights: deque[Sight] = deque(maxlen=KEPT_SIGHTS)
+
+    @property
+    def sights(self) -> int:
+        """How many the move rests on."""
+        return len(self._sights)
+
+    def see(self, sketch: Sketch, time_s: float) -> bool:
+        """Whether the skin was recognised."""
+        held, best = self.skin.compare(sketch, self.move), self.skin.refine(sketch, self.move)
+        if best.score < SURE_SCORE:
+            best = max(best, self.skin.search(sketch), key=lambda match: match.score)
+        elsewhere = held.score < MIN_SCORE or _moved_everywhere(held, best)
+        if not self._within_reach(best.move) or best.score < MIN_SCORE:
+            return False
+        if elsewhere:
+            if best.score < min(SURE_SCORE, 0.75 * self._usual_score):
+                return False
+            self._sights.clear()
+            self.jumps += 1
+        self._sights.append(self._sight(sketch, best, time_s, 0 if elsewhere else held.score))
+        self._conclude(time_s)
+        if not elsewhere and self.sights > 2:
+            self._learn(sketch)
+        return True
+
+    def degrees(self, length_px: complex) -> float:
+        return math.degrees(abs(length_px) / self._radius_px)
+
+    def _within_reach(self, move: Move) -> bool:
+        centre_px = self.skin.centre_px
+        return (
+            abs(move.turn_deg) <= MAX_TURN_DEG
+            and 1 / MAX_SCALE <= move.scale <= MAX_SCALE
+            and abs(move(centre_px) - centre_px) <= MAX_SHIFT * self._radius_px
+        )
+
+    def _sight(self, sketch: Sketch, best: Match, time_s: float, held_score: float) -> Sight:
+        apart_px = abs(self._remembered_px - best.move.undone()(sketch.pupil_px))
+        unfamiliar_deg = 0.2 * self.degrees(apart_px.min())
+        unlike_deg = 5 * max(self._usual_score - best.score, 0)
+        # If only a part of the skin prefers another place, the face has changed its expression.
+        strained_deg = 15 * max(best.score - held_score - MIN_LEAD, 0) if held_score else 0
+        error_deg = math.hypot(0.5, unfamiliar_deg, unlike_deg, strained_deg)
+        return Sight(best, time_s, int(apart_px.argmin()), error_deg)
+
+    def _conclude(self, now_s: float) -> None:
+        """Averages the sights, so that a long stare counts no more than a short one."""
+        matches, times_s, glances, errors_deg = zip(*self._sights, strict=True)
+        weights = np.exp((np.array(times_s) - now_s) / FADE_S) / np.square(errors_deg)
+        same = np.equal.outer(glances, glances)
+        weights *= (same * weights).max(axis=1) / (same @ weights + 1e-30)
+        error_deg, shares = weights.sum() ** -0.5, weights / weights.sum()
+        pivot_px = complex(shares @ [match.pivot_px for match in matches])
+        shift_px = complex(shares @ [match.move(pivot_px) for match in matches]) - pivot_px
+        strain = complex(shares @ [cmath.log(match.move.factor) for match in matches])
+        kept_px = shift_px * _believed(self.degrees(shift_px), max(MIN_SHIFT_DEG, error_deg))
+        factor = cmath.exp(strain * _believed(abs(strain), MIN_STRAIN))
+        self.move = Move.about(pivot_px, factor, kept_px) if kept_px or factor != 1 else STILL
+        unlike = max(self._usual_score - float(shares @ [match.score for match in matches]), 0)
+        self.doubt_deg = math.hypot(error_deg / 2, self.degrees(shift_px - kept_px), 12 * unlike)
+
+    def _learn(self, sketch: Sketch) -> None:
+        """Glances that the calibration never saw are recognised better the next time."""
+        known_px = self.skin.pupils_px
+        apart_px = abs(known_px - self.move.undone()(sketch.pupil_px)).min()
+        if apart_px > NEW_GLANCE * self._radius_px and len(known_px) < MAX_GLANCES:
+            self.skin.learn(sketch, self.move)
+
+
+def _moved_everywhere(held: Match, best: Match) -> bool:
+    """A slip moves the skin on every side of the eye. A squint, a frown or speech does not."""
+    lead, leads = best.score - held.score, best.sectors - held.sectors
+    counted = np.minimum(held.shares, best.shares) >= MIN_SECTOR_SHARE
+    return lead >= MIN_LEAD and bool((leads[counted] >= MIN_SECTOR_LEAD * lead).all())
+
+
+def _believed(size: float, floor: float) -> float:
+    """The share to apply: none below the floor, and soon all of it, with no step between."""
+    return 1 - (floor / size) ** 4 if size > floor else 0.0

@@ -1,0 +1,83 @@
+"""Gives a calibration its memory of how the headset sat, and reads one."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from calibration.following import MIN_SCORE, Follower
+from calibration.mapper import MIN_CONFIDENCE
+from calibration.memory import Memory
+from calibration.model import Calibration, Eye
+from calibration.move import STILL
+from calibration.registration import Skin
+from calibration.sketch import Sketch
+from calibration.slip import corrected_maps
+from edge.core.view import View
+from firmware_bridge.sample import EyeSample
+
+SKETCH_EVERY_S = 0.2
+MIN_SKETCHES, MAX_SKETCHES = 4, 240
+MIN_RECOGNISED = 0.7  # of the sketches
+Sketches = Mapping[Eye, Sequence[Sketch]]
+
+
+def has_sure_pupil(eye: EyeSample) -> bool:
+    return eye.x is not None and eye.confidence >= MIN_CONFIDENCE
+
+
+def sketch_of(pixels: np.ndarray, eye: EyeSample | None, cut: View) -> Sketch | None:
+    """Of the eye's part of a frame, as the rest may be housing. None without a sure pupil."""
+    if eye is None or not has_sure_pupil(eye):
+        return None
+    part, corner_px = cut.part_of(pixels)
+    return Sketch.of(part, complex(eye.x or 0, eye.y or 0), complex(*corner_px))
+
+
+def keep_sketch(sketches: list[Sketch], sketch: Sketch) -> None:
+    """A long procedure's are thinned out."""
+    if sketches and sketches[0].detail.shape != sketch.detail.shape:
+        sketches.clear()
+    if len(sketches) >= MAX_SKETCHES:
+        del sketches[::2]
+    sketches.append(sketch)
+
+
+def memory_of(sketches: Sequence[Sketch], radius_px: float) -> Memory | None:
+    """None if half of the sketches do not recognise the rest: the camera shows too little skin."""
+    if len(sketches) < MIN_SKETCHES:
+        return None
+    trial = Skin(Memory.of(sketches[::2], radius_px), radius_px)
+    scores = np.array([trial.compare(sketch, STILL).score for sketch in sketches[1::2]])
+    if np.mean(scores >= MIN_SCORE) < MIN_RECOGNISED:
+        return None
+    usual_score = round(min(float(np.median(scores)), 1), 3)
+    return Memory.of(sketches, radius_px).model_copy(update={"usual_score": usual_score})
+
+
+def remembering(
+    calibration: Calibration, sketches: Sketches, fitting: Collection[Eye] = ()
+) -> Calibration:
+    """For a calibration that was right while the sketches were taken.
+
+    The eyes that are `fitting` keep the memory that they have. The others' is made afresh.
+    """
+    memories = {eye: it for eye, it in calibration.memories.items() if eye in fitting}
+    for eye, eye_map in calibration.eyes.items():
+        if eye not in memories and (made := memory_of(sketches.get(eye, ()), eye_map.radius_px)):
+            memories[eye] = made
+    if memories == calibration.memories:
+        return calibration
+    return calibration.model_copy(update={"memories": memories})
+
+
+def seated(calibration: Calibration, sketches: Sketches) -> tuple[Calibration, list[Eye]]:
+    """Corrected for how the headset sat in the sketches, and the eyes that were recognised."""
+    followers = {}
+    for eye, memory in calibration.memories.items():
+        follower = Follower(memory, calibration.eyes[eye].radius_px)
+        recognised = [follower.see(sketch, 0.0) for sketch in sketches.get(eye, ())]
+        if recognised and np.mean(recognised) >= MIN_RECOGNISED:
+            followers[eye] = follower
+    skin_moves = {eye: follower.move for eye, follower in followers.items()}
+    maps = corrected_maps(calibration, followers)
+    return calibration.reseated(maps, skin_moves), list(followers)

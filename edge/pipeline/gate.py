@@ -1,0 +1,113 @@
+"""Lets an eye's pupil become gaze only while the headset sits as it was last found to."""
+
+import math
+from collections.abc import Collection, Mapping
+
+from calibration.lens import Lens
+from calibration.model import Calibration, Eye
+from edge.calibrating.keeper import Keeper
+from edge.calibrating.remembering import has_sure_pupil
+from edge.calibrating.seat import Wearing
+from edge.core.frame import Frame
+from edge.core.view import View
+from edge.pipeline.guard import Guard
+from firmware_bridge.sample import EyeSample, NoGaze
+
+# A frame is looked at once its sample is sent, unless the last look is too old to rely on.
+LOOK_EVERY_NS, RELY_NS = 9_000_000, 25_000_000
+UNSCORED_DEG = 1.5  # of a calibration that has no figures
+UNSURE_PUPIL_DEG = 3.0  # at no confidence
+LOST_EYE_DEG = 0.7
+
+
+class Gate:
+    """It needs nothing from the slow check but its last word, so it outlives the side process."""
+
+    def __init__(self, keeper: Keeper, views: Mapping[Eye, View]) -> None:
+        self._keeper, self._views = keeper, views
+        self._wearing = Wearing(None, {})
+        self._in_force: Calibration | None = None
+        self._own_error_deg = UNSCORED_DEG
+        self._frames: dict[Eye, Frame] = {}
+        self._guards: dict[Eye, Guard] = {}
+        self._passed_ns: dict[Eye, int] = {}
+
+    def show(self, camera: Eye, frame: Frame) -> None:
+        self._frames[camera] = frame
+
+    def admit(
+        self, eyes: Mapping[Eye, EyeSample]
+    ) -> tuple[Calibration | None, dict[Eye, EyeSample]]:
+        """The calibration to map with, and the eyes that have a pupil and fit it."""
+        keeper = self._keeper
+        if keeper.in_force is not self._in_force or keeper.wearing is not self._wearing:
+            self._adopt()
+        admitted = {eye: it for eye, it in eyes.items() if has_sure_pupil(it) and self._fits(eye)}
+        return self._wearing.calibration, admitted
+
+    def catch_up(self) -> None:
+        """Does in the gap between frames what `admit` would otherwise have to."""
+        if self._keeper.wearing is not self._wearing:
+            self._adopt()
+        for eye in list(self._passed_ns):
+            self._fits(eye, LOOK_EVERY_NS)
+
+    def why_not(self, eyes: Mapping[Eye, EyeSample], admitted: Collection[Eye]) -> NoGaze:
+        """Why eyes that are not both closed gave no gaze."""
+        calibration, seats = self._wearing
+        if calibration is None:
+            return NoGaze.UNCALIBRATED
+        clear = [eye for eye, it in eyes.items() if eye in seats and has_sure_pupil(it)]
+        if not clear:
+            return NoGaze.NO_PUPIL
+        # A pupil that was admitted, and still gave no gaze, lies where no eye can look.
+        waiting = any(eye not in admitted and seats[eye].state != "misfit" for eye in clear)
+        return NoGaze.UNCHECKED if waiting else NoGaze.MISFIT
+
+    def error_deg(self, eyes: Collection[Eye], confidence: float) -> float:
+        """Of gaze that rests on these eyes."""
+        seats = self._wearing.seats
+        fit_deg = sum(seats[eye].error_deg for eye in eyes) / len(eyes)
+        fitting = sum(seat.state != "misfit" for seat in seats.values())
+        alone_deg = LOST_EYE_DEG if fitting < len(seats) else 0.0
+        unsure_deg = UNSURE_PUPIL_DEG * (1 - confidence)
+        return math.hypot(self._own_error_deg, fit_deg, alone_deg, unsure_deg)
+
+    def _adopt(self) -> None:
+        in_force, wearing = self._keeper.in_force, self._keeper.wearing
+        if wearing.calibration and in_force is not self._in_force:
+            self._own_error_deg = own_error_deg(wearing.calibration)
+        for eye, seat in wearing.seats.items():
+            if seat is not self._wearing.seats.get(eye):
+                self._passed_ns.pop(eye, None)
+                self._guards.pop(eye, None)
+                if seat.glimpses and eye in self._views:
+                    self._guards[eye] = Guard(seat.glimpses)
+        self._in_force, self._wearing = in_force, wearing
+
+    def _fits(self, eye: Eye, rely_ns: int = RELY_NS) -> bool:
+        if (seat := self._wearing.seats.get(eye)) is None:
+            return False
+        guard, frame = self._guards.get(eye), self._frames.get(eye)
+        if guard is None or frame is None:
+            return seat.state == "assumed"
+        if eye in self._passed_ns and abs(frame.capture_ns - self._passed_ns[eye]) < rely_ns:
+            return True
+        if guard.passes(self._views[eye].part_of(frame.pixels)[0]):
+            self._passed_ns[eye] = frame.capture_ns
+            return True
+        self._passed_ns.pop(eye, None)
+        return False
+
+
+def own_error_deg(calibration: Calibration) -> float:
+    """On the day that it was made. An unknown lens is taken to be the assumed one."""
+    if (quality := calibration.quality) is None:
+        return UNSCORED_DEG
+    if quality.accuracy_deg is not None:
+        return quality.accuracy_deg
+    return _degrees(quality.accuracy_px, calibration.lens)
+
+
+def _degrees(length_px: float, lens: Lens) -> float:
+    return math.degrees(length_px / lens.camera_matrix[0][0])
