@@ -14,10 +14,19 @@ from edge.inference.backends import settled_backend
 from edge.inference.gpu_process import GpuProcess
 from edge.inference.precisions import PRECISIONS, networks_of
 from edge.inference.tensorrt_runner import SharedGpu, gpu_problem, tensorrt_facts
-from edge.models.manifest import EYE_MODELS, MANIFEST, read_manifest
+from edge.models.manifest import (
+    EYE_MODELS,
+    MANIFEST,
+    MIXED,
+    NAMING_SHARE,
+    network_path,
+    read_manifest,
+)
 from edge.tracking.trackers import holds_face_models
 from export.exporter import Exporter, Report
-from export.samples import read_samples, rendered_samples
+from export.graphs import ceilings, load_graph
+from export.samples import read_samples, rendered_faces, rendered_samples
+from export.verify import Change
 
 EXISTING = click.Path(exists=True, path_type=Path)
 
@@ -36,11 +45,15 @@ def check_folders(models: Path, out: Path) -> None:
 
 
 def open_exporter(models: Path, images: Path | None, face_detector: Path | None) -> Exporter:
-    if not images and holds_face_models(models):
+    if images:
+        samples = read_samples(images)
+    elif not holds_face_models(models):
+        samples = rendered_samples()
+    elif ceilings(load_graph(network_path(models, "landmarks"))):
+        samples = rendered_faces()  # too unlike real ones to tune on, but training has done that
+    else:
         raise ValueError(f"{models} holds face models; give --images with pictures of faces")
-    exporter = Exporter(
-        models, read_samples(images) if images else rendered_samples(), face_detector
-    )
+    exporter = Exporter(models, samples, face_detector)
     if images and not len(exporter.held_out.with_pupil):
         raise ValueError(f"the models find no pupil in {images}; give images that they can track")
     return exporter
@@ -77,6 +90,10 @@ def publish(staged: Path, out: Path) -> None:
         path.replace(place)
 
 
+def brief(change: Change) -> str:
+    return f"{change.state_agreement:.1%} the same state, p95 shift {change.p95_shift_px:.3f} px"
+
+
 def summary(report: Report, engines: dict[str, Any] | None) -> str:
     found = report.comparison
     rows = {
@@ -87,12 +104,21 @@ def summary(report: Report, engines: dict[str, Any] | None) -> str:
         rows["centre shift"] = (
             f"median {found.median_shift_px:.3f} px, p95 {found.p95_shift_px:.3f}"
         )
+    if (noise := found.source_under_noise).p95_shift_px is not None:
+        rows["for scale"] = f"sensor noise alone leaves the source {brief(noise)}"
     if found.jitter_px is not None and found.source_jitter_px is not None:
         rows["jitter"] = f"{found.jitter_px:.3f} px, from {found.source_jitter_px:.3f}"
     rows["CPU time"] = f"{found.time_us:,.0f} µs an image, from {found.source_time_us:,.0f}"
-    if report.precision != "fp32":
-        rows["layers"] = (
-            f"{report.converted_layers} of {report.layers} in {report.precision.upper()}"
+    if (stored := report.as_stored) and stored.p95_shift_px is not None:
+        rows["GPU rounding"] = brief(stored)
+    if (asked := report.requested.upper()) != "FP32":
+        rows["layers"] = f"{report.converted_layers} of {report.layers} in {asked}"
+        shares = (f"{role} {share:.1%}" for role, share in report.weight_shares.items())
+        rows["weights"] = f"{', '.join(shares)} in {asked}"
+    if report.precision == MIXED:
+        rows["not INT8"] = (
+            f"that takes {NAMING_SHARE:.0%} of each network, and more would spoil the tracking. "
+            "`gazed train --int8-only --models DIR` prepares models from gazed 0.3.0"
         )
     if engines and "not_run" in engines:
         rows["engines"] = f"compile with {engines['builder']}, but no GPU here can run them"
@@ -113,7 +139,7 @@ def summary(report: Report, engines: dict[str, Any] | None) -> str:
 @click.option(
     "--images",
     type=EXISTING,
-    help="A folder, video or recording to tune and verify on. Default: rendered eyes.",
+    help="A folder, video or recording to tune and verify on. Default: rendered ones.",
 )
 @click.option("--face-detector", type=EXISTING, help="YuNet's file, for face models.")
 @click.option("--engines", is_flag=True, help="Also compile TensorRT engines for this machine.")

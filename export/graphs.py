@@ -4,18 +4,20 @@ Only layers with weights change. Normalisation and decoding stay in FP32: sums o
 overflow FP16, and a coordinate needs more bits than it has.
 """
 
+import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-LAYERS = {"Conv", "Gemm"}
+from edge.models.graph import ACTIVATIONS, INT8_MAX, LAYERS, MOVERS, stored_tensors, to_array
+
 # These follow their inputs into FP16, so that a run of layers needs no casts inside it.
-FOLLOWERS = {"Add", "Concat", "Elu", "Flatten", "Identity", "LeakyRelu", "MaxPool", "Relu"}
-INT8_MAX = 127
+FOLLOWERS = {"Add", "Concat", "Elu", "Flatten", "Identity", "LeakyRelu", "MaxPool", *ACTIVATIONS}
 OPSETS = range(13, 21)  # per-channel scales need 13, and TensorRT 10 reads up to 20
 
 
@@ -29,7 +31,7 @@ def load_graph(path: Path) -> ModelProto:
 
 def layers(model: ModelProto) -> dict[str, NodeProto]:
     """The convolutions and fully connected layers, in order, each by the name of its output."""
-    weights = _weights(model.graph)
+    weights = stored_tensors(model.graph)
     return {
         node.output[0]: node
         for node in model.graph.node
@@ -47,11 +49,27 @@ def last_layers(model: ModelProto) -> set[str]:
     return found.keys() - feeding
 
 
+def first_layers(model: ModelProto) -> set[str]:
+    """Those that no other layer feeds."""
+    found = layers(model)
+    fed: set[str] = set()
+    for node in model.graph.node:
+        if any(name in fed or name in found for name in node.input):
+            fed.update(node.output)
+    return found.keys() - fed
+
+
+def weight_counts(model: ModelProto) -> dict[str, int]:
+    weights = stored_tensors(model.graph)
+    return {name: math.prod(weights[it.input[1]].dims) for name, it in layers(model).items()}
+
+
 def to_fp16(source: ModelProto, chosen: Collection[str]) -> ModelProto:
     edit = _Edit(source)
     halves: dict[str, str] = {}  # a tensor's name, and the name of its FP16 form
     for node in edit.original_nodes:
-        follows = node.op_type in FOLLOWERS and all(name in halves for name in node.input)
+        sources = node.input[:1] if node.op_type == "Clip" else node.input
+        follows = node.op_type in FOLLOWERS and all(name in halves for name in sources)
         if node.output[0] not in chosen and not (follows and len(node.output) == 1):
             edit.nodes.append(node)
             continue
@@ -69,40 +87,91 @@ def to_fp16(source: ModelProto, chosen: Collection[str]) -> ModelProto:
     return edit.finish()
 
 
-def to_int8(source: ModelProto, input_ranges: Mapping[str, float]) -> ModelProto:
-    """Explicit, symmetric Q/DQ on the layers named: weights per channel, biases left in float."""
-    edit = _Edit(source)
-    for node in edit.original_nodes:
-        if (name := node.output[0]) in input_ranges:
-            step = np.array(input_ranges[name] / INT8_MAX, np.float32)
-            scaling = edit.scaling(f"{name}/input", step)
-            steps = edit.add("QuantizeLinear", [node.input[0], *scaling], f"{name}/input_q")
-            node.input[0] = edit.add("DequantizeLinear", [steps, *scaling], f"{name}/input_dq")
+def rounded_tensors(model: ModelProto, chosen: Collection[str]) -> list[str]:
+    """What is held in INT8 if the `chosen` layers are: their inputs, and all between them."""
+    nodes = model.graph.node
+    leading_on = {layer.input[0] for name, layer in layers(model).items() if name in chosen}
+    rounded = set(leading_on)
+    for node in reversed(nodes):
+        if node.output[0] in leading_on:
+            leading_on.update(_carried(node))
+    readers = Counter(name for node in nodes for name in node.input)
+    fused = {node.input[0] for node in nodes if node.op_type in ACTIVATIONS}
+    results = set(chosen)
+    for node in nodes:
+        sources = set(_carried(node))
+        needed = node.output[0] in leading_on or node.op_type in ACTIVATIONS
+        if sources and sources <= results and needed:
+            results.add(node.output[0])
+    inner = {name for name in results if name in leading_on or name not in chosen}
+    rounded |= {name for name in inner if readers[name] > (name in fused)}
+    return [node.output[0] for node in nodes if node.output[0] in rounded]
 
-            weights, axis = edit.array(node.input[1]), _output_axis(node)
-            others = tuple(other for other in range(weights.ndim) if other != axis)
-            step = np.maximum(np.abs(weights).max(others, keepdims=True), 1e-6) / INT8_MAX
-            steps = edit.constant(f"{name}/weights_q", np.round(weights / step).astype(np.int8))
-            scaling = edit.scaling(f"{name}/weights", step.ravel())
-            node.input[1] = edit.add(
-                "DequantizeLinear", [steps, *scaling], f"{name}/weights_dq", axis=axis
-            )
+
+def ceilings(model: ModelProto) -> dict[str, float]:
+    """The upper limit that training has given each ReLU, by the name of its output."""
+    stored = stored_tensors(model.graph)
+    return {
+        node.output[0]: to_array(stored[node.input[2]]).item()
+        for node in model.graph.node
+        if node.op_type == "Clip"
+        and [name in stored for name in node.input[1:]] == [True, True]
+        and to_array(stored[node.input[1]]) == 0
+    }
+
+
+def bounds(model: ModelProto) -> dict[str, float]:
+    """The ceilings, and the limits that follow from them for other tensors."""
+    known = ceilings(model)
+    for node in model.graph.node:
+        if (sources := _carried(node)) and known.keys() >= set(sources):
+            known.setdefault(node.output[0], sum(known[name] for name in sources))
+    return known
+
+
+def to_int8(source: ModelProto, chosen: Collection[str], ranges: Mapping[str, float]) -> ModelProto:
+    """Explicit, symmetric Q/DQ: weights per channel, biases in float. `ranges` is by tensor."""
+    edit, rounded = _Edit(source), set(rounded_tensors(source, chosen))
+    steps: dict[str, np.ndarray] = {}
+    for node in edit.original_nodes:
+        name, inputs = node.output[0], list(node.input)
+        node.input[:] = [f"{each}/dq" if each in steps else each for each in inputs]
+        if name in chosen:
+            _round_weights(edit, node, steps[inputs[0]])
         edit.nodes.append(node)
+        if name in rounded:
+            # With the same step on both sides, these work on the integers themselves.
+            moves = node.op_type in MOVERS and inputs[0] in steps
+            steps[name] = steps[inputs[0]] if moves else np.array(ranges[name] / INT8_MAX, "f4")
+            scaling = edit.scaling(name, steps[name])
+            integers = edit.add("QuantizeLinear", [name, *scaling], f"{name}/q")
+            edit.add("DequantizeLinear", [integers, *scaling], f"{name}/dq")
     return edit.finish()
+
+
+def _round_weights(edit: "_Edit", layer: NodeProto, input_step: np.ndarray) -> None:
+    weights, axis = edit.array(layer.input[1]), _output_axis(layer)
+    others = tuple(other for other in range(weights.ndim) if other != axis)
+    step = np.maximum(np.abs(weights).max(others, keepdims=True), 1e-6) / INT8_MAX
+    if any(layer.input[2:]):  # the bias must fit the 32 bits in which a channel is summed
+        least = np.abs(edit.array(layer.input[2])).max() / input_step / 2**29
+        step = np.maximum(step, least)
+    name = f"{layer.output[0]}/weights"
+    integers = edit.constant(f"{name}_q", np.round(weights / step).astype(np.int8))
+    scaling = edit.scaling(name, step.ravel())
+    layer.input[1] = edit.add("DequantizeLinear", [integers, *scaling], f"{name}_dq", axis=axis)
+
+
+def _carried(node: NodeProto) -> list[str]:
+    """The inputs that can pass through it in INT8."""
+    if node.op_type == "Add":
+        return list(node.input)
+    return node.input[:1] if node.op_type in ACTIVATIONS | MOVERS else []
 
 
 def _output_axis(layer: NodeProto) -> int:
     transposed = any(each.name == "transB" and each.i for each in layer.attribute)
     return 0 if layer.op_type == "Conv" or transposed else 1
-
-
-def _weights(graph: GraphProto) -> dict[str, TensorProto]:
-    """Stored tensors, also under the aliases that torch gives to equal ones."""
-    weights = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "Identity" and node.input[0] in weights:
-            weights[node.output[0]] = weights[node.input[0]]
-    return weights
 
 
 class _Edit:
@@ -112,12 +181,12 @@ class _Edit:
         self._model = ModelProto()
         self._model.CopyFrom(source)
         self.original_nodes = list(self._model.graph.node)
-        self.weights = _weights(self._model.graph)
+        self.weights = stored_tensors(self._model.graph)
         self.nodes: list[NodeProto] = []
         self._constants = {tensor.name: tensor for tensor in self._model.graph.initializer}
 
     def array(self, name: str) -> np.ndarray:
-        return numpy_helper.to_array(self.weights[name])
+        return to_array(self.weights[name])
 
     def constant(self, name: str, values: np.ndarray) -> str:
         self._constants[name] = numpy_helper.from_array(values, name)

@@ -8,7 +8,9 @@ import onnx
 
 from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.onnx_runtime import onnxruntime
-from export.graphs import INT8_MAX, layers
+from edge.models.graph import INT8_MAX
+from edge.models.manifest import NAMING_SHARE
+from export.graphs import bounds, first_layers, last_layers, layers, rounded_tensors, weight_counts
 
 RANGE_INPUTS = 256
 VALUES_PER_INPUT = 2048
@@ -27,10 +29,9 @@ class RecordingRunner(OnnxRunner):
         return super().run(images)
 
 
-def input_ranges(model: onnx.ModelProto, inputs: list[np.ndarray]) -> dict[str, float]:
-    """For each layer, the range that loses least to rounding and clipping together."""
-    feeds = {name: layer.input[0] for name, layer in layers(model).items()}
-    tensors = sorted(set(feeds.values()))
+def tensor_ranges(model: onnx.ModelProto, inputs: list[np.ndarray]) -> dict[str, float]:
+    """The bounds from training, or else the range that loses least to rounding and clipping."""
+    tensors = rounded_tensors(model, layers(model))
     tapped = onnx.ModelProto()
     tapped.CopyFrom(model)
     tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
@@ -44,7 +45,20 @@ def input_ranges(model: onnx.ModelProto, inputs: list[np.ndarray]) -> dict[str, 
         for name, result in zip(tensors, results, strict=True):
             values[name].append(np.abs(random.choice(result.ravel(), VALUES_PER_INPUT)))
     ranges = {name: _best_range(np.concatenate(seen)) for name, seen in values.items()}
-    return {name: ranges[tensor] for name, tensor in feeds.items()}
+    return ranges | bounds(model)
+
+
+def int8_layers(model: onnx.ModelProto) -> list[str]:
+    """The first and last layers stay in FP32 if they are small enough.
+
+    Rounding them costs the most precision, and their few channels make INT8 slower.
+    """
+    counts = weight_counts(model)
+    room = (1 - NAMING_SHARE) * sum(counts.values())
+    for name in sorted(first_layers(model) | last_layers(model), key=lambda it: (counts[it], it)):
+        if counts[name] < room:
+            room -= counts.pop(name)
+    return list(counts)
 
 
 def _best_range(magnitudes: np.ndarray) -> float:

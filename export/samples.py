@@ -8,12 +8,16 @@ from tqdm import tqdm
 
 from edge.core.view import View
 from edge.files.images import list_images, read_grey
+from edge.simulator.appearance import Appearance
+from edge.simulator.paint import Ellipse
+from edge.simulator.renderer import EyePose, EyeRenderer, Framing
 from edge.simulator.stills import random_eye
 from edge.sources.footage import open_footage, recorded_view, recording_at
 
 MIN_IMAGES = 20
 MAX_IMAGES = 1600
 MAX_BYTES = 1 << 30
+FACES, FACE_EYE_PX = 400, 96
 BLOCKS = 10  # neighbours in a video are nearly equal, so whole runs go to one side or the other
 
 
@@ -21,12 +25,32 @@ class Samples(NamedTuple):
     origin: str
     tuning: list[np.ndarray]
     held_out: list[np.ndarray]
+    eyes_px: np.ndarray | None = None  # where they are in every rendered face
 
 
 def rendered_samples() -> Samples:
     random = np.random.default_rng(4)
     draws = tqdm(range(MAX_IMAGES), "Drawing eyes", disable=None, leave=False)
     return _split("rendered eyes", [random_eye(random).drawing.pixels for _ in draws])
+
+
+def rendered_faces() -> Samples:
+    """Pairs of eyes alone, which no detector would take for a face."""
+    random = np.random.default_rng(4)
+    faces = [np.hstack([_webcam_eye(random), _webcam_eye(random)]) for _ in range(FACES)]
+    eyes_px = np.array([(0.5, 0.5), (1.5, 0.5)]) * FACE_EYE_PX
+    return _split("rendered faces", faces)._replace(eyes_px=eyes_px)
+
+
+def _webcam_eye(random: np.random.Generator) -> np.ndarray:
+    iris = random.uniform(0.08, 0.35)
+    look = Appearance(seed=int(random.integers(2**31)), iris=iris, pupil=iris / 3, glints=1)
+    middle, radius = FACE_EYE_PX / 2, FACE_EYE_PX / 10.5
+    framing = Framing(FACE_EYE_PX, FACE_EYE_PX, (middle, middle), radius, random.normal(0, 3))
+    x, y = framing.to_pixels(random.normal(0, (0.5, 0.15))).tolist()
+    pupil, outline = (Ellipse(x, y, share * radius, share * radius, 0) for share in (0.8, 2))
+    openness = 0 if random.random() < 0.15 else random.uniform(0.5, 1.1)
+    return EyeRenderer(look).draw(framing, EyePose(pupil, outline, openness), random).pixels
 
 
 def read_samples(source: Path) -> Samples:
@@ -78,4 +102,4 @@ def _split(origin: str, images: list[np.ndarray]) -> Samples:
     sides: tuple[list[np.ndarray], list[np.ndarray]] = [], []
     for index, pixels in enumerate(images):
         sides[index * BLOCKS // len(images) % 2].append(pixels)
-    return Samples(origin, *sides)
+    return Samples(origin, sides[0], sides[1])

@@ -32,6 +32,17 @@ class Trace(NamedTuple):
     time_us: float
 
 
+@dataclass(frozen=True)
+class Change:
+    """From one trace to another. Shifts are None if they have no pupil in common."""
+
+    images: int
+    state_agreement: float
+    median_shift_px: float | None
+    p95_shift_px: float | None
+    moved_share: float  # of the images: a pupil shifted by over MOVED_PX
+
+
 class Reference:
     """The source's answers, for any number of exports to be held against."""
 
@@ -40,41 +51,48 @@ class Reference:
         self.trace = trace(tracker, images)
         self.with_pupil = np.flatnonzero(np.isfinite(self.trace.centres_px).all(axis=(1, 2)))
         random = np.random.default_rng(0)
+
+        def retaken(pixels: np.ndarray) -> np.ndarray:
+            return np.clip(random.normal(pixels + 0.5, SENSOR_NOISE), 0, 255).astype(np.uint8)
+
+        self.under_noise = _change(self.trace, trace(tracker, list(map(retaken, images))))
         self.fixations = [
-            np.clip(random.normal(images[index] + 0.5, SENSOR_NOISE), 0, 255).astype(np.uint8)
-            for index in random.permutation(self.with_pupil)[: max(8, len(images) // 8)]
+            retaken(images[index])
+            for index in random.permutation(self.with_pupil)[: max(8, len(images) // 4)]
             for _ in range(FIXATION_FRAMES)
         ]
         self.jitter_px = _jitter_px(tracker, self.fixations)
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Shifts and jitter are None if the source found no pupil."""
+class Comparison(Change):
+    """Jitter is None if the source found no pupil."""
 
-    images: int
-    state_agreement: float
-    median_shift_px: float | None
-    p95_shift_px: float | None
-    moved_share: float  # of the images: a pupil shifted by over MOVED_PX
     jitter_px: float | None
     source_jitter_px: float | None
     time_us: float
     source_time_us: float
+    source_under_noise: Change
 
     def strains(self) -> dict[str, float]:
-        """Each way of differing, in words, and how much of its limit is used."""
+        """Each way of differing, in words, and how much of its limit is used.
+
+        On hard images the source itself is less steady than the limits, and that is the limit.
+        """
         one_image = 1 / self.images  # any set may hold one borderline eye
+        noise = self.source_under_noise
+        most_changed = max(MAX_CHANGED_STATE_SHARE, 1 - noise.state_agreement)
         strains = {
             f"agrees on the eye's state in only {self.state_agreement:.1%} of images": (
-                (1 - self.state_agreement) / (MAX_CHANGED_STATE_SHARE + one_image)
+                (1 - self.state_agreement) / (most_changed + one_image)
             ),
             f"moves the pupil by over {MOVED_PX} px in {self.moved_share:.1%} of images": (
-                self.moved_share / (MAX_MOVED_SHARE + one_image)
+                self.moved_share / (max(MAX_MOVED_SHARE, noise.moved_share) + one_image)
             ),
         }
         if (shift_px := self.p95_shift_px) is not None:
-            strains[f"shifts one pupil in twenty by {shift_px:.2f} px"] = shift_px / MAX_SHIFT_PX
+            most_px = max(MAX_SHIFT_PX, noise.p95_shift_px or 0)
+            strains[f"shifts one pupil in twenty by {shift_px:.2f} px"] = shift_px / most_px
         if (after := self.jitter_px) is not None and (before := self.source_jitter_px) is not None:
             allowed_px = MAX_ADDED_JITTER_SHARE * before + MAX_ADDED_JITTER_PX
             strains[f"raises jitter from {before:.3f} to {after:.3f} px"] = (
@@ -88,23 +106,25 @@ class Comparison:
 
 
 def compare(tracker: Tracker, reference: Reference) -> Comparison:
-    expected, found = reference.trace, trace(tracker, reference.images)
+    found = trace(tracker, reference.images)
+    return Comparison(
+        **vars(_change(reference.trace, found)),
+        jitter_px=_jitter_px(tracker, reference.fixations),
+        source_jitter_px=reference.jitter_px,
+        time_us=found.time_us,
+        source_time_us=reference.trace.time_us,
+        source_under_noise=reference.under_noise,
+    )
+
+
+def _change(expected: Trace, found: Trace) -> Change:
     shifts_px = np.linalg.norm(found.centres_px - expected.centres_px, axis=2).max(axis=1)
     lost = np.isnan(found.centres_px) != np.isnan(expected.centres_px)
     agreeing = (found.states == expected.states) & ~lost.any(axis=(1, 2))
     shifts_px = shifts_px[np.isfinite(shifts_px)]
     median, p95 = np.percentile(shifts_px, [50, 95]).tolist() if len(shifts_px) else (None, None)
-    return Comparison(
-        images=len(agreeing),
-        state_agreement=float(agreeing.mean()),
-        median_shift_px=median,
-        p95_shift_px=p95,
-        moved_share=float((shifts_px > MOVED_PX).sum() / len(agreeing)),
-        jitter_px=_jitter_px(tracker, reference.fixations),
-        source_jitter_px=reference.jitter_px,
-        time_us=found.time_us,
-        source_time_us=expected.time_us,
-    )
+    moved_share = float((shifts_px > MOVED_PX).sum() / len(agreeing))
+    return Change(len(agreeing), float(agreeing.mean()), median, p95, moved_share)
 
 
 def trace(tracker: Tracker, images: list[np.ndarray]) -> Trace:

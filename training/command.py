@@ -17,6 +17,11 @@ MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
 @click.option("--fine-tune", is_flag=True, help="Start from the shipped models, or from --models.")
 @click.option("--models", type=Path, metavar="DIR", help="The models to fine-tune.")
 @click.option(
+    "--int8-only",
+    is_flag=True,
+    help="Only prepare --models for INT8, as every run does at its end.",
+)
+@click.option(
     "--minutes",
     type=click.FloatRange(0, min_open=True),
     help=f"How long to train.  [default: {MINUTES:.0f}, or {FINE_TUNING_MINUTES:.0f} to fine-tune]",
@@ -32,6 +37,7 @@ def train(
     method: str,
     fine_tune: bool,
     models: Path | None,
+    int8_only: bool,
     minutes: float | None,
     steps: int | None,
     batch: int | None,
@@ -64,7 +70,11 @@ def train(
     torch.manual_seed(seed)
 
     learner = make_method(method)
-    if fine_tune := fine_tune or models is not None:
+    if int8_only and not learner.FOR_INT8:
+        raise ValueError(
+            f"{method} models are not trained for INT8; `gazed export` them as they are"
+        )
+    if fine_tune := fine_tune or int8_only or models is not None:
         learner.start_from(models or learner.SHIPPED)
     real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
     run = {
@@ -78,10 +88,12 @@ def train(
     }
     from_imagenet = models is not None and models.is_file()
     minutes = minutes or (FINE_TUNING_MINUTES if fine_tune and not from_imagenet else MINUTES)
-    progress = loop.train(
-        learner, real, loop.Plan(minutes, steps, device, workers, batch, seed), out, run
-    )
-    click.echo(f"Trained for {progress.steps} steps. Use the models with: --models {out}")
+    plan = loop.Plan(minutes, steps, device, workers, batch, seed)
+    if int8_only:
+        steps = loop.train_for_int8(learner, real, plan, out, run, models or learner.SHIPPED)
+    else:
+        steps = loop.train(learner, real, plan, out, run).steps
+    click.echo(f"Trained for {steps} steps. Use the models with: --models {out}")
 
 
 def _check_subjects(folders: list[Path], leave_out: tuple[str, ...]) -> None:

@@ -24,6 +24,7 @@ class Method(nn.Module, ABC):
     REAL_SHARE: ClassVar[float] = 0.25  # of each batch, when there are labelled folders
     # Whether a step has fixed shapes and never waits for the GPU, so that it can be replayed.
     REPLAYABLE: ClassVar[bool] = False
+    FOR_INT8: ClassVar[bool] = False  # whether training ends with `quantizing`
     SHIPPED: ClassVar[Path] = EYE_MODELS  # what fine-tuning starts from
 
     # Renders one image and its label. It runs in other processes, which should not need torch.
@@ -51,6 +52,10 @@ class Method(nn.Module, ABC):
     def pace(self, progress: float) -> float:
         """The factor on the learning rates, from start (0) to end (1). May also freeze layers."""
         return min(1.0, 0.02 + progress / 0.02) * (1 + math.cos(math.pi * progress)) / 2
+
+    def network_inputs(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """What `losses` feeds each role, for a method that is trained for INT8."""
+        raise NotImplementedError
 
     def start_from(self, models: Path) -> None:
         raise ValueError(f"{self.name} models cannot be fine-tuned; train them from the start")

@@ -6,11 +6,15 @@ from typing import Any
 
 import onnx
 import torch
+from onnx.numpy_helper import to_array
 from torch import Tensor, nn
 
 from edge.files.atomic import replacing
+from edge.models.graph import LAYERS, stored_tensors
 from edge.models.manifest import network_path, read_manifest, write_manifest
-from training.method import Method
+from export.graphs import ceilings
+from training.channels import ACTIVATIONS
+from training.method import Method, Network
 
 OPSET = 17  # the newest that every supported TensorRT reads
 
@@ -24,13 +28,19 @@ class _FromBytes(nn.Module):
         return self.network(pixels.float())
 
 
-def save_models(method: Method, out: Path, provenance: dict[str, Any]) -> None:
-    networks = method.cpu().eval().networks()
+def save_models(
+    method: Method,
+    out: Path,
+    provenance: dict[str, Any],
+    networks: dict[str, Network] | None = None,
+) -> None:
+    """Its own networks, unless their twins are given."""
+    networks = networks or method.eval().networks()
     for role, (module, input_shape) in networks.items():
         with replacing(network_path(out, role)) as scratch, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the newer exporter cannot write this opset
             torch.onnx.export(
-                _FromBytes(module).eval(),
+                _FromBytes(module).cpu().eval(),
                 (torch.zeros(1, *input_shape, dtype=torch.uint8),),
                 str(scratch),
                 input_names=["pixels"],
@@ -49,11 +59,16 @@ def load_models(method: Method, models: Path) -> None:
     if (manifest.method, manifest.precision) != (method.name, "fp32"):
         raise ValueError(f"{models} does not hold {method.name} models in fp32")
     for role, network in method.named_children():
-        graph = onnx.load(network_path(models, role)).graph
-        named = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-        layers = (node for node in graph.node if node.op_type in ("Conv", "Gemm"))
-        stored = [named[name] for layer in layers for name in layer.input[1:]]
-        if [each.shape for each in stored] != [each.shape for each in network.parameters()]:
+        model = onnx.load(network_path(models, role))
+        named = stored_tensors(model.graph)
+        layers = (node for node in model.graph.node if node.op_type in LAYERS)
+        stored = [to_array(named[name]) for layer in layers for name in layer.input[1:]]
+        fits = [each.shape for each in stored] == [each.shape for each in network.parameters()]
+        relus = [name for name, each in network.named_modules() if isinstance(each, ACTIVATIONS)]
+        bounds = ceilings(model).values()
+        if not fits or len(bounds) not in (0, len(relus)):
             raise ValueError(f"{models} has other layers than this gazed trains; train anew")
         for weights, values in zip(network.parameters(), stored, strict=True):
             weights.copy_(torch.tensor(values))
+        for name, ceiling in zip(relus, bounds, strict=False):
+            network.set_submodule(name, nn.Hardtanh(0, ceiling))

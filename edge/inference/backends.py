@@ -11,7 +11,7 @@ from edge.inference.precisions import best_on_cpu, networks_of, precisions_of
 from edge.inference.runner import OpenRunner
 from edge.inference.tensorrt_runner import SharedGpu, gpu_expected, gpu_problem, missing_pycuda
 from edge.inference.trials import completed_trials
-from edge.models.manifest import EYE_MODELS
+from edge.models.manifest import EYE_MODELS, MIXED
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,8 @@ def backends_named(name: str, models: Path) -> list[Backend]:
             f"or add a precision as in {GPU}:fp16"
         )
     backends = backends_of(models, runtime)
-    if named := [backend for backend in backends if precision in ("", backend.precision)]:
+    wanted = (precision, MIXED) if precision == "int8" else (precision,)
+    if named := [each for each in backends if not precision or each.precision in wanted]:
         return named
     raise ValueError(
         f"{models} has no precision {precision!r}, only "

@@ -25,9 +25,9 @@ def precisions_of(models: Path) -> dict[str, Path]:
     for precision in PRECISIONS:
         folder = models / precision
         if precision not in folders and (folder / MANIFEST).is_file():
-            exported = read_manifest(folder).provenance.get("export", {})
-            if exported.get("source_sha256") == manifest.sha256:
-                folders[precision] = folder
+            exported = read_manifest(folder)
+            if exported.provenance.get("export", {}).get("source_sha256") == manifest.sha256:
+                folders.setdefault(exported.precision, folder)  # `int8/` may hold a mixed one
     return folders
 
 

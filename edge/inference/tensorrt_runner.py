@@ -79,7 +79,7 @@ class TensorRtRunner:
     def __init__(self, process: GpuProcess, model: Path) -> None:
         self._process, self._name = process, model.stem
         self._doing = f"running the {model.stem}"
-        self._cpu = OnnxRunner(model)
+        self._cpu = OnnxRunner(model, as_stored=True)
         self.input_shape = self._cpu.input_shape
         self._launches = self._doubts = 0
         self._compare_at_s = 0.0

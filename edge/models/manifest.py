@@ -2,14 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from edge.files.atomic import write_atomically
+from edge.models.graph import weight_share
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+NAMING_SHARE = 0.9  # of each network's weights, for a folder to be called INT8
+MIXED = "mixed"  # the precision of one that has fewer
 EYE_MODELS = Path(__file__).parent / "eye"
 FACE_MODELS = Path(__file__).parent / "face"
 
@@ -35,7 +38,7 @@ def write_manifest(
     folder: Path, method: str, roles: list[str], precision: str, provenance: dict[str, Any]
 ) -> None:
     sha256 = {role: _digest(network_path(folder, role)) for role in roles}
-    fields = asdict(Manifest(method, precision, sha256, provenance))
+    fields = asdict(_truly_named(Manifest(method, precision, sha256, provenance), folder))
     text = json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2)
     write_atomically(folder / MANIFEST, text + "\n")
 
@@ -58,7 +61,15 @@ def read_manifest(folder: Path) -> Manifest:
     for role, expected in manifest.sha256.items():
         if _digest(network := network_path(folder, role)) != expected:
             raise ValueError(f"{network} does not match its checksum; train or export it again")
-    return manifest
+    return _truly_named(manifest, folder)
+
+
+def _truly_named(manifest: Manifest, folder: Path) -> Manifest:
+    """The networks decide, since gazed 0.3.0 wrote "int8" however few layers were."""
+    if manifest.precision != "int8":
+        return manifest
+    shares = (weight_share(network_path(folder, role), "int8") for role in manifest.sha256)
+    return manifest if min(shares) >= NAMING_SHARE else replace(manifest, precision=MIXED)
 
 
 def _digest(path: Path) -> str:

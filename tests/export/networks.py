@@ -1,5 +1,7 @@
 """A small network with a residual branch, shared weights and both kinds of layer."""
 
+from collections import defaultdict
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -36,6 +38,10 @@ def small_network(seed=0):
     return model
 
 
+def in_int8(model, chosen=None):
+    return to_int8(model, chosen or layers(model), defaultdict(lambda: 4.0))
+
+
 def save_models(folder, model, precision="fp32", provenance=None):
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, network_path(folder, "small"))
@@ -48,5 +54,5 @@ def save_every_precision(folder):
     origin = {"export": {"source_sha256": read_manifest(save_models(folder, model)).sha256}}
     halved = to_fp16(model, layers(model).keys() - last_layers(model))
     save_models(folder / "fp16", halved, "fp16", origin)
-    save_models(folder / "int8", to_int8(model, dict.fromkeys(layers(model), 4.0)), "int8", origin)
+    save_models(folder / "int8", in_int8(model), "int8", origin)
     return folder

@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import defaultdict
 from dataclasses import replace
 from itertools import count, islice
 
@@ -14,10 +15,13 @@ from edge.simulator.appearance import Appearance
 from edge.simulator.stills import random_eye
 from export import exporter
 from export.command import export
+from export.quantize import tensor_ranges
 from export.samples import read_samples
-from export.verify import Comparison
+from export.verify import Change, Comparison
 
-GOOD = Comparison(1000, 0.999, 0.02, 0.1, 0.0, 0.05, 0.05, 100, 100)
+GOOD = Comparison(
+    1000, 0.999, 0.02, 0.1, 0.0, 0.05, 0.05, 100, 100, Change(1000, 0.995, 0.1, 0.3, 0.0)
+)
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +42,11 @@ def test_every_precision_is_verified_compiled_and_runs(gazed, images, tmp_path):
     result = gazed("export", "--images", images, "--engines", "--out", tmp_path / "out", "--json")
     fp32, fp16, int8 = json.loads(result.stdout)["exports"]
     assert (fp32["state_agreement"], fp32["p95_shift_px"], fp32["images"]) == (1, 0, 60)
-    assert 0 < fp16["p95_shift_px"] < int8["p95_shift_px"] < 1
-    assert fp16["size_bytes"] < 0.6 * fp32["size_bytes"] and int8["converted_layers"]
+    assert 0 < fp16["median_shift_px"] < int8["median_shift_px"] < int8["p95_shift_px"] < 1
+    assert fp16["size_bytes"] < 0.6 * fp32["size_bytes"]
+    assert int8["precision"] == "int8" and min(int8["weight_shares"].values()) > 0.9
+    recorded = read_manifest(tmp_path / "out/int8").provenance["export"]
+    assert recorded["weight_shares"] == int8["weight_shares"]
     assert all(each["engines"]["builder"].startswith("tensorrt") for each in (fp32, fp16, int8))
     assert [each.precision for each in list_backends(tmp_path / "out")][:3] == [
         "fp32",
@@ -57,9 +64,9 @@ def test_a_failing_export_replaces_nothing(images, tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
     def far_too_wide(model, inputs):
-        return dict.fromkeys(exporter.layers(model), 500.0)
+        return defaultdict(lambda: 500.0)
 
-    monkeypatch.setattr(exporter, "input_ranges", far_too_wide)
+    monkeypatch.setattr(exporter, "tensor_ranges", far_too_wide)
     monkeypatch.setattr(exporter, "INT8_SHARES", (0.9,))
     assert "int8 export is refused" in str(
         CliRunner().invoke(export, [*arguments, "int8"]).exception
@@ -101,13 +108,38 @@ def test_a_video_that_hides_its_length_is_thinned_too(tmp_path, monkeypatch):
     monkeypatch.setattr("export.samples.MAX_IMAGES", 50)
     jpegs = (cv2.imencode(".jpg", np.full((64, 64), shade, np.uint8))[1] for shade in range(240))
     (tmp_path / "a.mjpeg").write_bytes(b"".join(jpegs))
-    _, tuning, held_out = read_samples(tmp_path / "a.mjpeg")
+    _, tuning, held_out, _ = read_samples(tmp_path / "a.mjpeg")
     assert sorted(pixels[0, 0] for pixels in tuning + held_out) == list(range(0, 240, 8))
+
+
+@pytest.mark.parametrize("models", [EYE_MODELS, FACE_MODELS], ids=["eye", "face"])
+def test_the_shipped_models_export_in_int8_by_default(gazed, models, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    result = gazed(
+        "export", models, "--precision", "int8", "--engines", "--out", tmp_path, "--json"
+    )
+    found = json.loads(result.stdout)
+    assert found["precision"] == "int8" and min(found["weight_shares"].values()) > 0.9
+    assert found["p95_shift_px"] > 0 and found["engines"]["builder"].startswith("tensorrt")
+    assert read_manifest(tmp_path).sha256 == read_manifest(models / "int8").sha256
+
+
+def test_an_export_that_cannot_be_int8_says_so(images, tmp_path, monkeypatch):
+    def too_wide_for_dense_layers(model, inputs):
+        ranges = tensor_ranges(model, inputs)
+        return {name: 5000.0 if "head" in name else value for name, value in ranges.items()}
+
+    monkeypatch.setattr(exporter, "tensor_ranges", too_wide_for_dense_layers)
+    arguments = ["--images", str(images), "--out", str(tmp_path), "--precision", "int8"]
+    text = CliRunner().invoke(export, arguments, catch_exceptions=False).output
+    assert text.startswith("mixed") and "not INT8" in text
+    manifest = read_manifest(tmp_path)
+    assert manifest.precision == "mixed"
+    assert manifest.provenance["export"]["weight_shares"]["regressor"] < 0.9
 
 
 def test_face_models(gazed, real_data, tmp_path):
     arguments = ["export", FACE_MODELS, "--precision", "fp16", "--out", tmp_path, "--json"]
-    assert "pictures of faces" in gazed(*arguments, fails=True).stderr
     detector = next((real_data / "faces/detector").glob("*.onnx"))
     result = gazed(*arguments, "--images", real_data / "faces/canada", "--face-detector", detector)
     assert 0 < json.loads(result.stdout)["p95_shift_px"] < 0.1
@@ -126,3 +158,10 @@ def test_each_limit(change, fault):
     assert not GOOD.faults()
     (found,) = replace(GOOD, **change).faults()
     assert fault in found
+
+
+def test_no_export_need_be_steadier_than_its_source_is_under_noise():
+    unsteady = replace(GOOD, source_under_noise=Change(1000, 0.95, 0.3, 3.0, 0.05))
+    assert not replace(unsteady, state_agreement=0.97, p95_shift_px=2, moved_share=0.03).faults()
+    worse = replace(unsteady, state_agreement=0.94, p95_shift_px=3.1, moved_share=0.06)
+    assert len(worse.faults()) == 3

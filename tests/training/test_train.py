@@ -122,6 +122,7 @@ def test_fine_tuning_survives_an_interruption(gazed, tmp_path):
     gazed(*arguments, "--steps", done + 2)
     manifest = read_manifest(tmp_path / "out")
     assert manifest.provenance["steps"] == done + 2 > 2
+    assert manifest.provenance["for_int8"]["steps"] > 0
     assert manifest.sha256 != read_manifest(EYE_MODELS).sha256
     pixels, pupil = eye()
     assert error_px(EyeTracker(models=tmp_path / "out").track(pixels), pupil, pixels.shape) < 5

@@ -23,9 +23,10 @@ class Layer(nn.Module):
         padding = (kernel - stride + 1) // 2
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs)
+        self.activation = nn.ReLU()  # a module, so that `quantizing` can give it a ceiling
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.norm(self.conv(features)).relu()
+        return self.activation(self.norm(self.conv(features)))
 
     def fold(self) -> None:
         """Merges the batch normalisation into the convolution, as it is shipped."""

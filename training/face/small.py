@@ -10,7 +10,7 @@ from edge.models.manifest import FACE_MODELS
 from edge.tracking.face.tracker import CLOSE_UP_APART_PX
 from training.augment import Dice, View, expose, matrices
 from training.compact import CompactMethod
-from training.default.networks import Layer, Normalise
+from training.default.networks import Layer, Normalise, folded
 from training.face import strips
 from training.face.method import FaceMethod
 from training.losses import binary_loss, masked_mean
@@ -106,7 +106,7 @@ class SmallMethod(FaceMethod, CompactMethod):
         return self.adam_and_muon(hidden, adam_decay=0.01)
 
     def networks(self) -> dict[str, Network]:
-        return {"landmarks": Network(self.landmarks, (1, HEIGHT, WIDTH))}
+        return {"landmarks": Network(folded(self.landmarks), (1, HEIGHT, WIDTH))}
 
 
 def _elected(scores: Tensor, votes_px: Tensor) -> Tensor:

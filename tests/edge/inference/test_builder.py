@@ -25,7 +25,7 @@ def test_every_precision_compiles(models, precision):
 
 def test_a_graph_that_tensorrt_refuses(models):
     model = onnx.load(models / "int8/small.onnx")
-    zero = next(each for each in model.graph.initializer if each.name.endswith("input_zero"))
+    zero = next(each for each in model.graph.initializer if each.name.endswith("active_zero"))
     zero.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(zero) + 3, zero.name))
     with pytest.raises(RuntimeError, match=r"cannot read .*zero point"):
         build_plan(save_models(models, model) / "small.onnx", batch=1)
