@@ -1,8 +1,10 @@
 """Pixels to rays and back, for OpenCV's radial and fisheye lens models."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -125,6 +127,31 @@ class Lens(Stored):
 
         return project
 
+    def unprojector(self) -> Callable[[float, float], tuple[float, float]]:
+        """The inverse of `projector`: as `rays`, but a hundred times quicker for one pixel."""
+        (fx, _, cx), (_, fy, cy), _ = self.camera_matrix
+        project = self.projector()
+        radii, distorted = (it[1:] for it in self._profile(self._limit()))
+        lengths, scales = distorted[:-1].tolist(), (radii / distorted).tolist()
+
+        def undo_radial(x: float, y: float) -> tuple[float, float]:
+            x, y = (x - cx) / fx, (y - cy) / fy
+            length = math.hypot(x, y)
+            n = min(max(bisect(lengths, length), 1), len(lengths) - 1)
+            part = min((length - lengths[n - 1]) / (lengths[n] - lengths[n - 1]), 1)
+            scale = scales[n - 1] + part * (scales[n] - scales[n - 1])
+            return x * scale, y * scale
+
+        def unproject(x: float, y: float) -> tuple[float, float]:
+            aim_x, aim_y = x, y
+            for _ in range(2 * tangential):
+                got_x, got_y = project(*undo_radial(aim_x, aim_y))
+                aim_x, aim_y = aim_x + x - got_x, aim_y + y - got_y
+            return undo_radial(aim_x, aim_y)
+
+        tangential = self.cam_type == "radial" and any(self.dist_coefs[2:4])
+        return unproject
+
     def _distortion(
         self, limit: float, atan: Callable[[Any], Any], tangential: bool = True
     ) -> Callable[[Any, Any], Any]:
@@ -163,3 +190,14 @@ class Lens(Stored):
         slopes = np.diff(distorted) / np.diff(np.arctan(radii))
         sound = (slopes > MIN_SLOPE) & (distorted[:-1] < corner)
         return float(radii[np.append(sound, False).argmin()])
+
+
+class QuickLens(NamedTuple):
+    project: Callable[[Any, Any], Any]  # of arrays
+    unproject: Callable[[float, float], tuple[float, float]]
+
+
+@lru_cache(maxsize=4)
+def quick(lens: Lens) -> QuickLens:
+    """For work on every frame, which cannot afford to prepare the lens each time."""
+    return QuickLens(lens.projector(np.arctan), lens.unprojector())

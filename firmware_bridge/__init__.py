@@ -2,7 +2,7 @@
 
 from firmware_bridge.commands import Action, Command, Outcome, Reply
 from firmware_bridge.reader import GazeReader
-from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze
+from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze, OnSurface
 
 __all__ = [
     "Action",
@@ -12,6 +12,7 @@ __all__ = [
     "GazeReader",
     "GazeSample",
     "NoGaze",
+    "OnSurface",
     "Outcome",
     "Reply",
 ]

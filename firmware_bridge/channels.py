@@ -72,7 +72,20 @@ def eye_filler(names: Sequence[str]) -> Callable[[EyeSample, Sequence[Any]], Eye
 
 def as_json(sample: GazeSample) -> dict[str, Any]:
     eyes = {"left": eye_as_json(sample.left), "right": eye_as_json(sample.right)}
-    return {"valid": sample.valid, **_rounded(sample, GAZE_CHANNELS), **eyes}
+    surfaces = {"surfaces": surfaces_as_json(sample)}
+    return {"valid": sample.valid, **_rounded(sample, GAZE_CHANNELS), **eyes, **surfaces}
+
+
+def surfaces_as_json(sample: GazeSample) -> dict[str, dict[str, Any]]:
+    return {
+        it.name: {
+            "x": round(it.x, 4),
+            "y": round(it.y, 4),
+            "inside": it.inside,
+            "fixation_ms": it.fixation_ms,
+        }
+        for it in sample.surfaces
+    }
 
 
 def eye_as_json(eye: EyeSample | None) -> dict[str, Any] | None:

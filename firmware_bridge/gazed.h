@@ -16,7 +16,9 @@
 #define GAZED_COMMAND_BYTES 9
 #define GAZED_NO_SCENE_FRAME UINT32_C(0xFFFFFFFF)
 
-typedef enum { GAZED_NOTHING, GAZED_SAMPLE, GAZED_COMMAND, GAZED_REPLY, GAZED_CHANNELS } gazed_type;
+typedef enum {
+    GAZED_NOTHING, GAZED_SAMPLE, GAZED_COMMAND, GAZED_REPLY, GAZED_CHANNELS, GAZED_SURFACE
+} gazed_type;
 enum { GAZED_EYE_ABSENT, GAZED_EYE_OPEN, GAZED_EYE_MEDIUM, GAZED_EYE_CLOSED };
 enum { GAZED_VALID, GAZED_CLOSED, GAZED_NO_PUPIL, GAZED_UNCALIBRATED, GAZED_CAMERA_LOST };
 enum { GAZED_UNCHECKED = 5, GAZED_MISFIT };
@@ -77,8 +79,17 @@ typedef struct {
 } gazed_reply;
 
 typedef struct {
+    uint32_t sequence; /* of the sample that follows */
+    float x, y;        /* in the surface's units, from its top left corner */
+    uint16_t fixation_ms;
+    bool inside;
+    const char *name; /* good until the next gazed_feed */
+} gazed_surface;
+
+typedef struct {
     gazed_sample sample; /* the latest of each */
     gazed_reply reply;
+    gazed_surface surface;
     uint32_t lost, damaged; /* samples missing from the sequence; packets rejected */
 
     /* Private. */
@@ -193,6 +204,20 @@ static inline bool gazed_read_channels_(gazed_decoder *decoder) {
     return true;
 }
 
+static inline bool gazed_read_surface_(gazed_decoder *decoder) {
+    uint8_t *at = decoder->packet;
+    gazed_surface *surface = &decoder->surface;
+    if (decoder->length < 18 || !gazed_is_finite_(at + 5) || !gazed_is_finite_(at + 9)) return false;
+    surface->sequence = gazed_u32_(at + 1);
+    surface->x = gazed_f32_(at + 5);
+    surface->y = gazed_f32_(at + 9);
+    surface->fixation_ms = gazed_u16_(at + 13);
+    surface->inside = at[15] & 1;
+    at[decoder->length - 2] = 0;
+    surface->name = (const char *)at + 16;
+    return true;
+}
+
 static inline gazed_type gazed_read_packet_(gazed_decoder *decoder) {
     const uint8_t *at = decoder->packet;
     uint8_t body = (uint8_t)(decoder->length - 2);
@@ -204,10 +229,13 @@ static inline gazed_type gazed_read_packet_(gazed_decoder *decoder) {
         return GAZED_REPLY;
     if (at[0] == (GAZED_VERSION << 4 | GAZED_CHANNELS) && gazed_read_channels_(decoder))
         return GAZED_CHANNELS;
+    if (at[0] == (GAZED_VERSION << 4 | GAZED_SURFACE) && gazed_read_surface_(decoder))
+        return GAZED_SURFACE;
     return GAZED_NOTHING;
 }
 
-/* Takes one byte from the line. Returns GAZED_SAMPLE or GAZED_REPLY when it completes one. */
+/* Takes one byte from the line. Returns GAZED_SAMPLE, GAZED_SURFACE or GAZED_REPLY when it
+ * completes one. */
 static inline gazed_type gazed_feed(gazed_decoder *decoder, uint8_t byte) {
     if (byte == 0) {
         gazed_type type = gazed_read_packet_(decoder);

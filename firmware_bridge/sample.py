@@ -82,6 +82,17 @@ class EyeSample:
 
 
 @dataclass(frozen=True, slots=True)
+class OnSurface:
+    """Gaze on a surface's plane, in its own units: rightwards and downwards from its top left."""
+
+    name: str
+    x: float
+    y: float
+    inside: bool  # of the surface's edges
+    fixation_ms: int = 0  # for how long gaze has rested here
+
+
+@dataclass(frozen=True, slots=True)
 class GazeSample:
     """Gaze in scene pixels, or the reason for its absence. An eye with no fresh frame is None."""
 
@@ -102,7 +113,11 @@ class GazeSample:
     point_z_mm: Annotated[Number, About("mm", "The same, ahead of it.", 23)] = None
     point_error_mm: Annotated[Number, About("mm", "The likely error of its distance.", 24)] = None
     error_deg: Annotated[Number, About("°", "An estimate of how far gaze is off.", 4)] = None
+    surfaces: tuple[OnSurface, ...] = ()  # those that the scene camera sees, while gaze is valid
 
     @property
     def valid(self) -> bool:
         return self.gaze_x is not None
+
+    def on(self, surface: str) -> OnSurface | None:
+        return next((spot for spot in self.surfaces if spot.name == surface), None)

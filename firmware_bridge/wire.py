@@ -3,14 +3,16 @@
 import math
 import struct
 from binascii import crc_hqx
+from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from cobs import cobs
 
 from firmware_bridge.channels import GAZE_CHANNELS, LATER_CHANNELS, Channel, values_of, with_values
 from firmware_bridge.commands import Action, Command, Outcome, Reply
-from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze
+from firmware_bridge.sample import CameraName, EyeSample, EyeState, GazeSample, NoGaze, OnSurface
 
 
 class ChannelValues(NamedTuple):
@@ -20,18 +22,28 @@ class ChannelValues(NamedTuple):
     values: dict[Channel, float | NoGaze]
 
 
+class SurfaceValue(NamedTuple):
+    """Gaze on one surface. It too goes ahead of its sample."""
+
+    sequence: int
+    spot: OnSurface
+
+
 Message = GazeSample | Command | Reply
+Packet = Message | ChannelValues | SurfaceValue
 
 VERSION = 1
-SAMPLE, COMMAND, REPLY, CHANNELS = 1, 2, 3, 4
+SAMPLE, COMMAND, REPLY, CHANNELS, SURFACE = 1, 2, 3, 4, 5
 DELIMITER = b"\0"
 MAX_PACKET_BYTES = 128
 MAX_MESSAGE_BYTES = 96
+MAX_SURFACES = 16
 
 _SAMPLE = struct.Struct("<IqHIffBB11s11s")
 _EYE = struct.Struct("<BhhhhBB")
 _COMMAND = struct.Struct("<BBB")
 _REPLY = struct.Struct("<BBBBf")
+_SURFACE = struct.Struct("<IffHB")
 _SEQUENCE, _VALUE = struct.Struct("<I"), struct.Struct("<Bf")
 _VALUES_A_PACKET = (MAX_PACKET_BYTES - 3 - _SEQUENCE.size) // _VALUE.size
 _CHANNEL_OF_ID = {it.code << 2 | (None, "left", "right").index(it.eye): it for it in LATER_CHANNELS}
@@ -68,7 +80,7 @@ def encode(message: Message) -> bytes:
 
 
 def encode_channels(sample: GazeSample) -> list[bytes]:
-    """The packets of the sample's later channels: none if all of those are unknown."""
+    """The packets of the sample's later channels and surfaces: none if all are unknown."""
     values = [
         _VALUE.pack(id_, value)
         for id_, value in zip(_CHANNEL_OF_ID, values_of(sample, LATER_CHANNELS), strict=True)
@@ -80,10 +92,14 @@ def encode_channels(sample: GazeSample) -> list[bytes]:
     return [
         _packet(CHANNELS, b"".join((sequence, *values[first : first + _VALUES_A_PACKET])))
         for first in range(0, len(values), _VALUES_A_PACKET)
+    ] + [
+        _packet(SURFACE, _pack_surface(sample.sequence, spot))
+        for spot in sample.surfaces
+        if abs(spot.x) + abs(spot.y) <= _MAX_FLOAT32
     ]
 
 
-def decode(packet: bytes) -> Message | ChannelValues:
+def decode(packet: bytes) -> Packet:
     """Raises ValueError for anything but one whole packet of this version."""
     if not 3 <= len(packet) <= MAX_PACKET_BYTES or packet[-2:] != _crc(packet[:-2]):
         raise ValueError("a damaged or foreign packet")
@@ -111,6 +127,7 @@ class StreamDecoder:
         self.last_problem = ""
         self._unfinished = b""
         self._ahead = ChannelValues(-1, {})
+        self._surfaces: deque[SurfaceValue] = deque(maxlen=MAX_SURFACES)
 
     def feed(self, data: bytes) -> list[Message]:
         *frames, rest = (self._unfinished + data).split(DELIMITER)
@@ -124,6 +141,13 @@ class StreamDecoder:
             self.damaged += 1
             self.last_problem = str(error)
             return []
+        if isinstance(message, SurfaceValue):
+            self._surfaces.append(message)
+            return []
+        if isinstance(message, GazeSample) and self._surfaces:
+            own = {it.spot.name: it.spot for it in self._surfaces if it[0] == message.sequence}
+            message = replace(message, surfaces=tuple(own.values()))
+            self._surfaces.clear()
         sequence, values = self._ahead
         if isinstance(message, ChannelValues):
             kept = values if message.sequence == sequence else {}
@@ -291,9 +315,24 @@ def _unpack_channels(fields: bytes) -> ChannelValues:
     return ChannelValues(sequence, values)
 
 
-_UNPACKERS: dict[int, Callable[[bytes], Message | ChannelValues]] = {
+def _pack_surface(sequence: int, spot: OnSurface) -> bytes:
+    fixation_ms = min(spot.fixation_ms, 0xFFFF)
+    fields = _SURFACE.pack(sequence % 2**32, spot.x, spot.y, fixation_ms, spot.inside)
+    return fields + spot.name.encode()
+
+
+def _unpack_surface(fields: bytes) -> SurfaceValue:
+    sequence, x, y, fixation_ms, flags = _SURFACE.unpack_from(fields)
+    if not (math.isfinite(x) and math.isfinite(y)):
+        raise ValueError("a position must be finite")
+    name = fields[_SURFACE.size :].decode(errors="replace")
+    return SurfaceValue(sequence, OnSurface(name, x, y, bool(flags & 1), fixation_ms))
+
+
+_UNPACKERS: dict[int, Callable[[bytes], Packet]] = {
     SAMPLE: _unpack_sample,
     COMMAND: _unpack_command,
     REPLY: _unpack_reply,
     CHANNELS: _unpack_channels,
+    SURFACE: _unpack_surface,
 }

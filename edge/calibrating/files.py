@@ -37,6 +37,11 @@ def load_calibration(path: Path) -> Calibration:
     return _build(Calibration, fields, path, trouble)
 
 
+def load_stored(model: type[Model], path: Path, trouble: str) -> Model:
+    """Any other JSON file of format version 1. `trouble` has a place for the cause."""
+    return _build(model, _read(path, _parse_json, trouble), path, trouble)
+
+
 def save_lens(path: Path, lens: Lens) -> None:
     fields = {"format_version": FORMAT_VERSION, **lens.model_dump()}
     write_atomically(path, json.dumps(fields, indent=1) + "\n")

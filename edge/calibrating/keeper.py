@@ -8,6 +8,7 @@ from calibration.model import Calibration, Eye, MountedCamera, RigName
 from calibration.move import Move
 from calibration.sketch import Sketch
 from calibration.stored import Size
+from calibration.surface import Placement
 from edge.calibrating.remembering import remembering
 from edge.calibrating.seat import Seat, Wearing
 from edge.calibrating.wearers import DEFAULT_WEARER
@@ -42,6 +43,7 @@ class Keeper:
         self.sitting = 0  # counts the times that all which was known of the fit became void
         self.sketches: dict[Eye, list[Sketch]] = {}  # of the procedure under way
         self.cameras: Mapping[CameraName, MountedCamera] = {}  # those whose size is known
+        self.placements: tuple[Placement, ...] = ()  # of the surfaces that the scene shows
         self.awaits_scene = "scene" in devices  # gaze must be in its pixels
         self._devices, self._lenses = devices, lenses
         self._on_choice, self._on_seat = on_choice, on_seat

@@ -64,7 +64,10 @@ class LiveCalibrator(Service):
             if (scene := keeper.cameras.get("scene")) is None:
                 raise ValueError("no scene camera is delivering frames; add one with --scene")
             if procedure == "calibrate":
-                lens, known = self._lens(scene.size), bool(self._lenses or self._settings.fov_deg)
+                lens, known = (
+                    self.scene_lens(scene.size),
+                    bool(self._lenses or self._settings.fov_deg),
+                )
             else:
                 if name != keeper.wearer:
                     self.select_wearer(name)
@@ -202,7 +205,7 @@ class LiveCalibrator(Service):
             return str(error)
         return None
 
-    def _lens(self, size: Size) -> Lens:
+    def scene_lens(self, size: Size) -> Lens:
         if self._lenses:
             return lens_for(self._lenses, size)
         return Lens.from_fov(size, self._settings.fov_deg or ASSUMED_FOV_DEG)

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from calibration.surface import CELLS
+
 MARKER_ID = 0
-CELLS = 10  # across: six of code, a black border and a white margin
 RINGS = ((0.6, 0), (0.42, 255), (0.2, 0))  # radius in cells, and shade; the code stays readable
 PRINTED_CELL_PX = 150
 PRINTED_MM = 150.0
@@ -16,14 +17,15 @@ def _family() -> cv2.aruco.Dictionary:
     return cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
 
 
-def _cells() -> np.ndarray:
-    return np.pad(_family().generateImageMarker(MARKER_ID, CELLS - 2), 1, constant_values=255)
+def tag_cells(id_: int = MARKER_ID) -> np.ndarray:
+    """One pixel a cell, margin included."""
+    return np.pad(_family().generateImageMarker(id_, CELLS - 2), 1, constant_values=255)
 
 
 def marker_image(side_px: int) -> np.ndarray:
     """A grey square, margin included."""
     scale = max(-(-side_px // CELLS), 40)
-    image = _cells().repeat(scale, axis=0).repeat(scale, axis=1)
+    image = tag_cells().repeat(scale, axis=0).repeat(scale, axis=1)
     offsets = (np.arange(len(image)) + 0.5) / scale - CELLS / 2
     distances = np.hypot(offsets, offsets[:, None])
     for radius, shade in RINGS:
@@ -32,7 +34,7 @@ def marker_image(side_px: int) -> np.ndarray:
 
 
 def marker_svg(side_mm: float = PRINTED_MM) -> str:
-    squares = "".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(_cells() == 0))
+    squares = "".join(f"M{x} {y}h1v1h-1z" for y, x in np.argwhere(tag_cells() == 0))
     dot = "".join(
         f'<circle cx="{CELLS / 2}" cy="{CELLS / 2}" r="{radius}" fill="#{shade * 0x010101:06x}"/>'
         for radius, shade in RINGS

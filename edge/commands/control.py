@@ -209,6 +209,9 @@ def _describe(now: Status) -> Iterator[str]:
         calibration["procedure"] and "{name} at {progress:.0%}".format(**calibration["procedure"]),
         calibration["slippage"]["message"],
     )
+    for title, surface in now["surfaces"].items():
+        seen, tags = len(surface["tags_seen"]), len(surface["tags"])
+        yield row("surface", title, f"seen by {seen} of {tags} tags" if seen else "not seen")
     yield row("recording", recording["path"] if recording["active"] else "off", recording["error"])
     for output, failure in now["failures"].items():
         yield row(output, f"FAILED: {failure}")

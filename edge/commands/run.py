@@ -42,6 +42,7 @@ def _output_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--scene", metavar="SOURCE", help="The scene camera, needed to calibrate live.")
 @click.option("--calibration", type=PATH, metavar="FILE", help="Use this, not the stored one.")
 @click.option("--wearer", metavar="NAME", help="Whose stored calibration to use.")
+@click.option("--surfaces", type=PATH, metavar="FILE", help="Use these, not the stored ones.")
 @click.option("--udp", multiple=True, metavar="HOST:PORT", help="Send gaze here; may be repeated.")
 @click.option("--serial", metavar="DEVICE", help="Send gaze to this port, and take its commands.")
 @click.option("--record", type=PATH, metavar="DIR", help="Record into a new folder in DIR.")

@@ -71,6 +71,19 @@ class EventFound(Notice):
 
 
 @dataclass(frozen=True)
+class FixationOnSurface(Notice):
+    """Dated at its onset. The event's x and y are in the surface's units."""
+
+    surface: str
+    event: Event
+    subject = "event.surface_fixation"
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"surface": self.surface, **EventFound(self.time_ns, self.event).details}
+
+
+@dataclass(frozen=True)
 class RecordingStarted(Notice):
     path: str
     name: str

@@ -90,6 +90,13 @@ class RecordingStatus(TypedDict):
     error: str | None
 
 
+class SurfaceStatus(TypedDict):
+    size: tuple[float, float]
+    unit: str
+    tags: list[int]
+    tags_seen: list[int]  # those that place it now; none while it is not seen
+
+
 class Status(StreamStatus):
     """Each output adds its address, under its own name."""
 
@@ -107,3 +114,4 @@ class Status(StreamStatus):
     cameras: dict[CameraName, CameraStatus]
     calibration: CalibrationStatus
     recording: RecordingStatus
+    surfaces: dict[str, SurfaceStatus]

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from calibration.model import Calibration
+from calibration.surface import Placement
 from edge.calibrating.seat import Seat
 from edge.core.status import CameraStatus
 from edge.daemon.settings import Settings
@@ -69,6 +70,11 @@ class Seated:
 
 
 @dataclass(frozen=True)
+class Placed:
+    placements: tuple[Placement, ...]
+
+
+@dataclass(frozen=True)
 class Recording:
     active: bool
     name: str | None = None
@@ -86,10 +92,9 @@ class Remembered:
 
 
 ToSide = GazeSample | FramePlaced | Command | Report
-ToFast = (
-    Ready | Failed | SceneTried | Chosen | Seated | Recording | RecordingBroke | Remembered | Reply
-)
-Message = ToSide | ToFast
+ToFast = Ready | Failed | SceneTried | Chosen | Seated | Placed | Reply
+ToRemember = Recording | RecordingBroke | Remembered  # the fast process outlives the side one
+Message = ToSide | ToFast | ToRemember
 
 
 class Briefing(BaseModel):

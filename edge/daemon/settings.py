@@ -95,6 +95,7 @@ class Settings(_Outputs):
     face: bool = False
     face_detector: Path | None = None
     smoothing: bool = False
+    surfaces: Path | None = None
     cameras: Cameras = Cameras()
     calibration: CalibrationSettings = CalibrationSettings()
     udp: Udp = Udp()
@@ -183,6 +184,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     paths = {
         "models": settings.models,
         "face_detector": settings.face_detector,
+        "surfaces": settings.surfaces,
         "recording.folder": settings.recording.folder,
         **{f"calibration.{key}": value for key, value in settings.calibration},
     }

@@ -5,9 +5,10 @@ import socket
 import uuid
 from math import nan
 from pathlib import Path
+from typing import Any
 
 from edge import __version__
-from edge.core.notices import Annotation, EventFound, Notice
+from edge.core.notices import Annotation, EventFound, FixationOnSurface, Notice
 from edge.outputs.output import Host, Output
 from edge.outputs.table import LslSettings
 from firmware_bridge.channels import CHANNELS, LATER_CHANNELS, values_of
@@ -43,20 +44,28 @@ class LslOutlet(Output):
     def __init__(self, settings: LslSettings, host: Host) -> None:
         self._gaze = pylsl.StreamOutlet(_gaze_info(settings.name))
         self._markers = pylsl.StreamOutlet(_info(f"{settings.name}-events", "Markers", 1, "string"))
+        self._name, self._finder = settings.name, host.surfaces
+        self._surfaces: dict[tuple[str, str], pylsl.StreamOutlet] = {}
 
     def on_sample(self, sample: GazeSample) -> None:
         row = [
             nan if it is None else _STATE_CODES.get(it, it) for it in values_of(sample, _CHANNELS)
         ]
         self._gaze.push_sample(row, sample.capture_ns / 1e9)
+        for surface in self._finder.store.surfaces if self._finder else ():
+            if (key := (surface.name, surface.unit)) not in self._surfaces:
+                self._surfaces[key] = pylsl.StreamOutlet(_surface_info(self._name, *key))
+            spot = sample.on(surface.name)
+            row = [spot.x, spot.y, spot.inside, spot.fixation_ms] if spot else [nan] * 4
+            self._surfaces[key].push_sample(row, sample.capture_ns / 1e9)
 
     def on_notice(self, notice: Notice) -> None:
-        if isinstance(notice, EventFound | Annotation):
+        if isinstance(notice, EventFound | FixationOnSurface | Annotation):
             marker = json.dumps({**notice.details, "kind": notice.subject.removeprefix("event.")})
             self._markers.push_sample([marker], notice.time_ns / 1e9)
 
     def close(self) -> None:
-        del self._gaze, self._markers  # pylsl's only way to end an outlet
+        del self._gaze, self._markers, self._surfaces  # pylsl's only way to end an outlet
 
 
 def _info(name: str, kind: str, channels: int, channel_format: str) -> pylsl.StreamInfo:
@@ -67,12 +76,23 @@ def _info(name: str, kind: str, channels: int, channel_format: str) -> pylsl.Str
 
 
 def _gaze_info(name: str) -> pylsl.StreamInfo:
-    info = _info(name, "Gaze", len(_CHANNELS), "double64")
+    channels = [(*_FIRST.get(it.name, (it.name, it.field)), it.unit, it.eye) for it in _CHANNELS]
+    return _described(name, "Gaze", channels)
+
+
+def _surface_info(name: str, surface: str, unit: str) -> pylsl.StreamInfo:
+    """Not of the type Gaze, so that programs which look for that still find one stream."""
+    channels = [("x", "ScreenX", unit), ("y", "ScreenY", unit)]
+    channels += [("inside", "inside", ""), ("fixation_ms", "fixation_ms", "ms")]
+    return _described(f"{name}-surface-{surface}", "SurfaceGaze", [(*it, None) for it in channels])
+
+
+def _described(name: str, content: str, channels: list[tuple[Any, ...]]) -> pylsl.StreamInfo:
+    info = _info(name, content, len(channels), "double64")
     listed = info.desc().append_child("channels")
-    for channel in _CHANNELS:
-        label, kind = _FIRST.get(channel.name, (channel.name, channel.field))
-        unit = _XDF_UNITS.get(channel.unit, channel.unit)
-        described = {"label": label, "eye": channel.eye or "both", "type": kind, "unit": unit}
+    for label, kind, unit, eye in channels:
+        unit = _XDF_UNITS.get(unit, unit)
+        described = {"label": label, "eye": eye or "both", "type": kind, "unit": unit}
         entry = listed.append_child("channel")
         for key, value in described.items():
             entry.append_child_value(key, value)

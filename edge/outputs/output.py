@@ -18,6 +18,7 @@ from edge.core.notices import Notice
 from edge.core.services import Control, Service
 from edge.core.view import View
 from edge.outputs.table import OUTPUTS
+from edge.pipeline.surface_finder import SurfaceFinder
 from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 RETRY_S = 2.0
@@ -33,6 +34,7 @@ class Host:
     # JSON that clients rely on, which outlives the output and the side process
     recall: Callable[[], Any] = lambda: None
     remember: Callable[[Any], object] = lambda _: None
+    surfaces: SurfaceFinder | None = None
 
 
 class Output(Service):

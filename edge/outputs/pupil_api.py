@@ -20,6 +20,7 @@ from edge.core.notices import (
 )
 from edge.outputs.output import Host, Output
 from edge.outputs.pupil_sockets import PupilSockets
+from edge.outputs.pupil_surfaces import SurfaceTopics
 from edge.outputs.table import PupilApiSettings
 from edge.recording.layout import MALFORMED, finite
 from edge.recording.pupil_terms import (
@@ -50,6 +51,7 @@ class PupilApi(Output):
         ports, offset_s = host.recall() or ((0, 0, 0), 0.0)
         self._clock_offset_s: float = offset_s
         self._fixations = 0
+        self._surfaces = SurfaceTopics(host.keeper)
         self._logged_s = -math.inf
         self._sockets = PupilSockets(settings, self._answer, ports)
         self.address = self._sockets.port
@@ -66,15 +68,18 @@ class PupilApi(Output):
         if (ids := gaze_eye_ids(sample)) and (size := self._scene_size()):
             x, y = sample.gaze_x, sample.gaze_y
             self._publish(
-                f"gaze.2d.{''.join(map(str, ids))}.",
+                topic := f"gaze.2d.{''.join(map(str, ids))}.",
                 timestamp=timestamp,
                 norm_pos=(0.0, 0.0) if x is None or y is None else norm_from_px(x, y, size),
                 confidence=sample.confidence if sample.valid else 0.0,
                 base_data=[pupils[id_] for id_ in ids if id_ in pupils],
             )
+            for datum in self._surfaces.datums(sample, topic, timestamp):
+                self._publish(datum["topic"], **datum)
 
     def on_notice(self, notice: Notice) -> None:
         subject, timestamp = notice.subject, self._timestamp(notice.time_ns)
+        self._surfaces.on_notice(notice, timestamp)
         match notice:
             case Annotation() if notice.came_by != __name__:
                 details = dict(notice.content)

@@ -13,6 +13,7 @@ from edge.pipeline.eye_model import EyeModel, described, optics_of
 from edge.pipeline.pairing import Pairer, Sighting
 from edge.pipeline.rig import Rig
 from edge.pipeline.smoothing import GazeSmoother
+from edge.pipeline.surfaces import SurfaceMapper
 from edge.tracking.tracker import Tracker, track_together
 from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
 
@@ -67,6 +68,7 @@ class Pipeline:
         self._mapped: Calibration | None = None
         self._mapper: GazeMapper | None = None
         self._smoother = GazeSmoother() if smoothing else None
+        self._surfaces = SurfaceMapper()
 
     def track(self, arrivals: Sequence[Arrival]) -> list[Sighting]:
         rig, views, sightings = self._rig, self._views, []
@@ -162,7 +164,10 @@ class Pipeline:
             point_error_mm=point_error_mm,
         )
         self.count += 1
-        return Moment(self._smoother.smooth(sample) if self._smoother else sample, sightings, gaze)
+        sample = self._smoother.smooth(sample) if self._smoother else sample
+        if self._keeper and (placements := self._keeper.placements) and self._mapped:
+            sample = self._surfaces.map(sample, placements, self._mapped.lens)
+        return Moment(sample, sightings, gaze)
 
     def _mapper_of(self, calibration: "Calibration | None") -> GazeMapper | None:
         if calibration is not self._mapped:

@@ -69,6 +69,10 @@ class Recording(ABC):
         settings = self.info.get("settings")
         return isinstance(settings, dict) and settings.get("face") is True
 
+    def tag_notices(self) -> Iterator[StoredNotice]:
+        """The surfaces of the run, and the tags that each scene frame showed of them."""
+        return iter(())
+
     def calibration_at(self, time_s: float) -> Calibration | None:
         return None
 

@@ -18,10 +18,12 @@ READABLE_VERSIONS = 1, 2
 INFO = "recording.json"
 SAMPLES = "samples.csv"
 NOTICES = "notices.jsonl"
+TAGS = "tags.jsonl"  # laid out as the notices are, and there only if there were surfaces
 CALIBRATION = "calibration.json"
 CAMERAS: tuple[CameraName, ...] = ("right", "left", "scene")
 CALIBRATION_CHANGED = "calibration.changed"  # this notice holds the whole calibration
 CLOCK_SET = "clock.set"  # this one the Unix time, after the system clock has stepped
+SURFACES_CHANGED, TAGS_FOUND = "surfaces.changed", "tags.found"
 # What picking values out of damaged JSON, msgpack or CSV can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 

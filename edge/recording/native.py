@@ -66,6 +66,9 @@ class NativeRecording(Recording):
     def notices(self) -> Iterator[StoredNotice]:
         return self._records(layout.NOTICES, lambda _: layout.notice_from_line)
 
+    def tag_notices(self) -> Iterator[StoredNotice]:
+        return self._records(layout.TAGS, lambda _: layout.notice_from_line)
+
     def frame_times(self, camera: CameraName) -> np.ndarray:
         return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -11,9 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from calibration.model import Calibration
+from calibration.surface import Surface, Tags
 from edge import __version__
 from edge.core.frame import Frame
-from edge.core.notices import Annotation, EventFound, Notice, RecordingStarted, RecordingStopped
+from edge.core.notices import (
+    Annotation,
+    EventFound,
+    FixationOnSurface,
+    Notice,
+    RecordingStarted,
+    RecordingStopped,
+)
 from edge.core.services import Service
 from edge.core.status import RecordingStatus
 from edge.recording import layout
@@ -24,7 +32,7 @@ from firmware_bridge.sample import CameraName, GazeSample
 MAX_NAME_BYTES = 200
 CLOCK_STEP_NS = 100_000_000
 # Events are found again from the samples, and annotations come by `store`.
-_NOT_STORED = Annotation | EventFound | RecordingStarted | RecordingStopped
+_NOT_STORED = Annotation | EventFound | FixationOnSurface | RecordingStarted | RecordingStopped
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +76,7 @@ class Recorder(Service):
         self._path: Path | None = None
         self._start_ns = self._unix_offset_ns = 0
         self._stored_calibration: Calibration | None = None
+        self._stored_surfaces: Sequence[Surface] = ()
 
     @property
     def active(self) -> bool:
@@ -82,7 +91,7 @@ class Recorder(Service):
             )
             self.name = name
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
-            self._stored_calibration = None
+            self._stored_calibration, self._stored_surfaces = None, ()
             start_unix_ns = self._start_ns + self._unix_offset_ns
             open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, self._about)
             spool = Spool(open_writer, partial(self._ended, path))
@@ -132,6 +141,20 @@ class Recorder(Service):
     def store(self, notice: Notice | layout.StoredNotice) -> None:
         """From any thread. Annotations come this way, without waiting for the side loop."""
         self._put(lambda writer: writer.add_notice(notice), len(repr(notice)))
+
+    def store_tags(self, surfaces: Sequence[Surface], frame: Frame, tags: Tags) -> None:
+        """Positions are worked out again from these, when the next frame is known too."""
+        if not self.active:
+            return
+        lines: dict[str, dict[str, Any]] = {}
+        if surfaces is not self._stored_surfaces:
+            self._stored_surfaces = surfaces
+            lines[layout.SURFACES_CHANGED] = {"surfaces": [it.model_dump() for it in surfaces]}
+        corners = {id_: it.astype(float).round(2).tolist() for id_, it in tags.items()}
+        lines[layout.TAGS_FOUND] = {"size": frame.size, "tags": corners}
+        for subject, details in lines.items():
+            notice = layout.StoredNotice(subject, frame.capture_ns, details)
+            self._put(partial(RecordingWriter.add_tags, notice=notice))
 
     def close(self) -> None:
         with self._lock:

@@ -28,6 +28,7 @@ class RecordingWriter:
         self._folder = folder
         self._files: list[BinaryIO] = []
         self._files_in_synced_folder = 0
+        self._tags: BinaryIO | None = None
         self._videos: dict[CameraName, tuple[MatroskaWriter, BinaryIO]] = {}
         info = {
             "format_version": layout.FORMAT_VERSION,
@@ -45,6 +46,10 @@ class RecordingWriter:
 
     def add_notice(self, notice: Notice | layout.StoredNotice) -> None:
         self._notices.write(layout.line_from_notice(notice).encode())
+
+    def add_tags(self, notice: layout.StoredNotice) -> None:
+        self._tags = self._tags or self._create(layout.TAGS)
+        self._tags.write(layout.line_from_notice(notice).encode())
 
     def add_calibration(self, calibration: Calibration | None, time_ns: int) -> None:
         """Every change is a notice. The first is also a file, ready for `--calibration`."""

@@ -12,6 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from edge.simulator.options import SimOptions
+from edge.simulator.scene import word_deg
+from edge.simulator.screen import reading_head_deg
 
 FIXATION_S = 0.5
 FIXATIONS_PER_GLANCE = 10
@@ -63,6 +65,8 @@ def ease(progress: float) -> float:
 
 
 def _fixation(options: SimOptions, slot: int) -> np.ndarray:
+    if options.task == "read":
+        return word_deg(options, slot)
     glancing = options.task == "sweep" and slot % FIXATIONS_PER_GLANCE == FIXATIONS_PER_GLANCE - 1
     if not glancing and options.task != "explore":
         return np.zeros(2)
@@ -73,6 +77,8 @@ def _fixation(options: SimOptions, slot: int) -> np.ndarray:
 
 
 def _head_deg(options: SimOptions, time_s: float) -> np.ndarray:
+    if options.task == "read":
+        return reading_head_deg(time_s)
     if options.task == "points":
         slot, within_s = divmod(time_s, POINT_S)
         start, end = (np.array(NINE_POINTS[(int(slot) + back) % 9]) for back in (-1, 0))

@@ -153,7 +153,7 @@ class VirtualHeadset:
         if not is_worn(options, shown_s):
             return film_wall(options, ON_THE_DESK, AT_REST)
         axes = _head_axes(posture(options, shown_s))
-        return film_wall(options, axes, seat(options, "scene", shown_s))
+        return film_wall(options, axes, seat(options, "scene", shown_s), shown_s)
 
     def exposures(
         self, start_s: float, end_s: float, cameras: Sequence[CameraName]

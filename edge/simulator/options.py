@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-Task = Literal["sweep", "points", "explore"]
+Task = Literal["sweep", "points", "explore", "read"]
 REALISTIC = {
     "anatomy": "varied",
     "lids_follow": True,

@@ -12,7 +12,7 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers
 from edge.core.frame import Arrival, Frame
 from edge.core.notices import Notice, ProcedureStopped
-from edge.core.services import Services
+from edge.core.services import Service, Services
 from edge.core.status import Procedure
 from edge.core.view import View
 from edge.pipeline.pairing import Sighting
@@ -62,6 +62,9 @@ class Rehearsal:
                 self.play(0.1)
         self._stopped.wait()
         return self.calibrator.status()["result"]
+
+    def add(self, service: Service) -> None:
+        self._services = Services(self._services, service)
 
     def play(self, seconds: float) -> list[GazeSample]:
         start_s, self.time_s = self.time_s, self.time_s + seconds

@@ -11,6 +11,7 @@ import numpy as np
 from calibration.lens import Lens
 from edge.calibrating.markers import marker_image
 from edge.simulator.options import SimOptions
+from edge.simulator.screen import hang_screen, hidden_tags, on_the_wall, word_px
 from edge.simulator.seating import Seat
 
 SCENE_SIZE = (640, 480)
@@ -42,7 +43,16 @@ def wall_point(options: SimOptions, direction_deg: np.ndarray) -> np.ndarray:
     return 1000 * options.distance_m * np.append(np.tan(np.radians(direction_deg)), 1)
 
 
-def film_wall(options: SimOptions, head_axes: np.ndarray, seat: Seat) -> np.ndarray:
+def word_deg(options: SimOptions, slot: int) -> np.ndarray:
+    """Where on the wall the wearer reads."""
+    point_mm = on_the_wall(word_px(slot)) * options.marker_mm / MARKER_PX
+    return np.degrees(np.arctan(point_mm / (1e3 * options.distance_m)))
+
+
+def film_wall(
+    options: SimOptions, head_axes: np.ndarray, seat: Seat, time_s: float = 0
+) -> np.ndarray:
+    wall = _wall(hidden_tags(time_s) if options.task == "read" else None)
     mm_per_px = options.marker_mm / MARKER_PX
     left, top = -mm_per_px * (np.array(WALL_SIZE) - 1) / 2
     wall_from_picture = [
@@ -55,7 +65,7 @@ def film_wall(options: SimOptions, head_axes: np.ndarray, seat: Seat) -> np.ndar
     # OpenCV warps four channels faster than three.
     if options.lens == "pinhole":
         view = cv2.warpPerspective(
-            _wall(), CAMERA_MATRIX @ from_picture, SCENE_SIZE, borderMode=cv2.BORDER_REPLICATE
+            wall, CAMERA_MATRIX @ from_picture, SCENE_SIZE, borderMode=cv2.BORDER_REPLICATE
         )
     else:
         coarse = cv2.perspectiveTransform(_grid(options.lens), np.linalg.inv(from_picture))
@@ -64,7 +74,7 @@ def film_wall(options: SimOptions, head_axes: np.ndarray, seat: Seat) -> np.ndar
             cv2.resize(part, None, fx=GRID_PX, fy=GRID_PX)[inside, inside]
             for part in cv2.split(coarse)
         )
-        view = cv2.remap(_wall(), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        view = cv2.remap(wall, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return cv2.cvtColor(view, cv2.COLOR_BGRA2BGR)
 
 
@@ -78,12 +88,15 @@ def _grid(kind: str) -> np.ndarray:
 
 
 @cache
-def _wall() -> np.ndarray:
+def _wall(hidden: tuple[int, ...] | None) -> np.ndarray:
+    """With the marker, or else with the screen, of which some tags may be hidden."""
     width, height = WALL_SIZE
     wall = np.full((height, width, 3), (206, 218, 226), np.uint8)
     _furnish(wall)
     top, left = (height - MARKER_PX) // 2, (width - MARKER_PX) // 2
     wall[top : top + MARKER_PX, left : left + MARKER_PX] = marker_image(MARKER_PX)[..., None]
+    if hidden is not None:
+        hang_screen(wall, hidden)
     return cv2.cvtColor(cv2.GaussianBlur(wall, (0, 0), 0.7), cv2.COLOR_BGR2BGRA)
 
 

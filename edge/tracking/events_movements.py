@@ -52,7 +52,7 @@ class _Step(NamedTuple):
 
 class _Fixation:
     def __init__(self, point: Point) -> None:
-        self._onset_ns = point.time_ns
+        self.onset_ns = point.time_ns
         self._count = 0
         self._sum_x = self._sum_y = self._sum_confidence = 0.0
         self._low = self._high = point.direction_deg
@@ -66,11 +66,11 @@ class _Fixation:
         self._high = tuple(map(max, self._high, point.direction_deg))
 
     def ended(self, end_ns: int) -> list[Event]:
-        if (duration_ns := end_ns - self._onset_ns) < MIN_FIXATION_NS:
+        if (duration_ns := end_ns - self.onset_ns) < MIN_FIXATION_NS:
             return []
         fixation = Event(
             "fixation",
-            self._onset_ns,
+            self.onset_ns,
             duration_ns,
             x=self._sum_x / self._count,
             y=self._sum_y / self._count,
@@ -131,6 +131,18 @@ class MovementDetector:
         return events
 
     @property
+    def fixated_ns(self) -> int:
+        """How long the fixation under way has lasted; 0 from the start of a saccade."""
+        if not self._fixation or any(step.deg_s >= self._peak_deg_s for step in self._burst):
+            return 0
+        lasted_ns = self._window[-1].time_ns - self._fixation.onset_ns
+        return lasted_ns if lasted_ns >= MIN_FIXATION_NS else 0
+
+    @property
+    def _peak_deg_s(self) -> float:
+        return max(PEAK_DEG_S, PEAK_NOISES * self._noise_deg_s)
+
+    @property
     def _moving_deg_s(self) -> float:
         return max(MOVING_DEG_S, MOVING_NOISES * self._noise_deg_s)
 
@@ -157,7 +169,7 @@ class MovementDetector:
     def _settle(self, steps: list[_Step], least_deg_s: float = 0.0) -> list[Event]:
         """Takes out the fastest saccade, and treats what comes before and after it likewise."""
         peak = max(range(len(steps)), key=lambda index: steps[index].deg_s, default=None)
-        least_deg_s = max(least_deg_s, PEAK_DEG_S, PEAK_NOISES * self._noise_deg_s)
+        least_deg_s = max(least_deg_s, self._peak_deg_s)
         if peak is None or steps[peak].deg_s < least_deg_s:
             for step in steps:
                 self._fixate(step.middle)

@@ -5,6 +5,7 @@ import random
 import shutil
 import struct
 import subprocess
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from firmware_bridge import (
     EyeState,
     GazeSample,
     NoGaze,
+    OnSurface,
     Outcome,
     Reply,
     wire,
@@ -59,6 +61,10 @@ def damaged_stream(count):
             for packet in wire.encode_channels(with_values(message, values)):
                 later = with_crc(packet[:5] + b"\xfd\0\0\x80\x3f\x06" + b"\xff" * 4)
                 stream += wire.frame(rng.choice([packet, packet, later, with_crc(packet[:-3])]))
+            spot = OnSurface(rng.choice(["a", "screen"]), rng.random(), -5, rng.random() < 0.5, cut)
+            packet = wire.encode_channels(replace(message, surfaces=(spot,)))[-1]
+            endless = with_crc(packet[:5] + b"\xff" * 4 + packet[9:-2])
+            stream += wire.frame(rng.choice([packet, packet, endless, with_crc(packet[: 7 + cut])]))
         stream += rng.choice(
             [
                 *[whole] * 8,
@@ -97,7 +103,10 @@ def read_dump(path):
             EyeSample(list(EyeState)[state - 1], *numbers, fraction(confidence)) if state else None
         )
 
-    messages = []
+    def text():
+        return b"".join(iter(lambda: file.read(1), b"\0")).decode()
+
+    messages, spots = [], {}
     while kind := take("I")[0]:
         if kind == wire.SAMPLE:
             sequence, capture_ns, latency_us, scene, valid, reason, lost, *gaze = take("Iq5I3f")
@@ -114,14 +123,18 @@ def read_dump(path):
                     values[REASON] = [None, *NoGaze][int(value)]
                 else:
                     values[CHANNEL_OF[code, (None, "left", "right")[whose]]] = value
-            messages.append(with_values(GazeSample(*head, *middle, *tail), values))
+            surfaces, spots = tuple(spots.get(sequence, ())), {}
+            whole = GazeSample(*head, *middle, *tail, surfaces=surfaces)
+            messages.append(with_values(whole, values))
+        elif kind == wire.SURFACE:
+            sequence, *numbers = take("I2f2I")
+            spots[sequence] = [OnSurface(text(), *numbers)]
         else:
             action, request, outcome, *flags, accuracy, command = take("6If9s")
             assert command == b"\0" + framed(Command(Action(action), request, 9 * flags[1]))
-            text = b"".join(iter(lambda: file.read(1), b"\0")).decode()
             accuracy = accuracy if accuracy == accuracy else None
             messages.append(
-                Reply(Action(action), request, Outcome(outcome), *flags, accuracy, text)
+                Reply(Action(action), request, Outcome(outcome), *flags, accuracy, text())
             )
     return messages, *take("2I")
 

@@ -1,14 +1,16 @@
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 import firmware_bridge
-from firmware_bridge import EyeSample, EyeState, wire
+from firmware_bridge import EyeSample, EyeState, OnSurface, wire
 from firmware_bridge.channels import (
     EYE_CHANNELS,
     GAZE_CHANNELS,
     LATER_CHANNELS,
+    as_json,
     values_of,
     with_values,
 )
@@ -34,6 +36,18 @@ def test_later_channels_reach_their_own_sample_and_no_other(values):
     assert sum(len(wire.frame(packet)) for packet in ahead) <= wire.SERIAL_CHANNEL_BYTES
     assert received(*ahead, wire.encode(full), wire.encode(following)) == [full, following]
     assert received(*ahead, wire.encode(following)) == [following]
+
+
+def test_surfaces_reach_their_own_sample_and_no_other():
+    spots = OnSurface("screen", 960.5, 20, True, 250), OnSurface("d" * 32, -3, 1e5, False)
+    full, following = sample(7, surfaces=spots), sample(8)
+    ahead = wire.encode_channels(full)
+    assert received(*ahead, wire.encode(full), wire.encode(following)) == [full, following]
+    assert received(*ahead, wire.encode(following)) == [following]
+    assert not wire.encode_channels(replace(following, surfaces=(OnSurface("a", 1e39, 0, False),)))
+    assert (full.on("screen"), full.on("other")) == (spots[0], None)
+    told = {"x": 960.5, "y": 20, "inside": True, "fixation_ms": 250}
+    assert as_json(full)["surfaces"]["screen"] == told
 
 
 def test_a_number_that_does_not_fit_is_unknown():

@@ -22,6 +22,7 @@ from edge.daemon.messages import (
     Briefing,
     Chosen,
     Failed,
+    Placed,
     Ready,
     Recording,
     RecordingBroke,
@@ -198,6 +199,8 @@ class SideProcess:
     def _read_messages(self) -> None:
         while message := self._link.receive():
             match message:
+                case Placed(placements):
+                    self._keeper.placements = placements
                 case Ready():
                     self.ready.set()
                 case Failed(text, module):

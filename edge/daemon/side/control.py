@@ -13,11 +13,12 @@ from pydantic import validate_call
 from edge import __version__
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
+from edge.calibrating.surfaces import SurfaceStore
 from edge.core.notices import Annotation, Notice, RecordingStopped
 from edge.core.services import Control, Services
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
-from edge.daemon.messages import Briefing, RecordingBroke, Remembered
+from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
 from edge.daemon.mounting import checked_eyes, own_lens, own_marker_mm
 from edge.daemon.side.monitor import Monitor
 from edge.daemon.side.serial_commands import SerialCommands
@@ -26,6 +27,7 @@ from edge.outputs.output import Guarded, Host
 from edge.outputs.table import OUTPUTS
 from edge.pipeline.events import EventService
 from edge.pipeline.slippage import Slippage
+from edge.pipeline.surface_finder import SurfaceFinder
 from edge.recording.recorder import Recorder
 from firmware_bridge.sample import CameraName
 
@@ -56,13 +58,23 @@ class DaemonControl:
         self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens)
         self._slippage = Slippage(keeper, checked_eyes(settings), self._announce)
         self.recorder = Recorder(folder, self._announce, lambda: keeper.in_force, about)
+        self._surfaces = SurfaceFinder(
+            SurfaceStore(settings.surfaces),
+            keeper,
+            self._calibrator.scene_lens,
+            self._announce,
+            self.recorder.store_tags,
+            lambda placements: link.send(Placed(placements)),
+        )
         self.commands = SerialCommands(self, link.send)
         self.outputs = []
         for name, table in settings.outputs.items():
             memory = partial(briefing.remembered.get, name), partial(self._remember, name)
-            self.outputs.append(Guarded(name, table, Host(self, keeper, cuts, *memory)))
+            host = Host(self, keeper, cuts, *memory, surfaces=self._surfaces)
+            self.outputs.append(Guarded(name, table, host))
         self.services = Services(
             self._monitor,
+            self._surfaces,
             self._calibrator,
             self._slippage,
             self.recorder,
@@ -89,6 +101,7 @@ class DaemonControl:
             cameras=report.cameras | self.scene,
             calibration={**self._calibrator.status(), "slippage": self._slippage.status()},
             recording=self.recorder.status(),
+            surfaces=self._surfaces.status(),
         )
         off = {name: None if row.option else False for name, row in OUTPUTS.items()}
         on = {it.name: output.address for it in self.outputs if (output := it.output)}

@@ -75,6 +75,14 @@ static void dump_reply(const gazed_reply *reply) {
     while (*letter++);
 }
 
+static void dump_surface(const gazed_surface *surface) {
+    const char *letter = surface->name;
+    whole(GAZED_SURFACE), whole(surface->sequence), real(surface->x), real(surface->y);
+    whole(surface->inside), whole(surface->fixation_ms);
+    do put(letter, 1);
+    while (*letter++);
+}
+
 int main(void) {
     static gazed_decoder decoder;
     uint8_t byte;
@@ -82,6 +90,7 @@ int main(void) {
     while (get(&byte)) {
         gazed_type type = gazed_feed(&decoder, byte);
         if (type == GAZED_SAMPLE) dump_sample(&decoder.sample), dump_channels(&decoder);
+        if (type == GAZED_SURFACE) dump_surface(&decoder.surface);
         if (type == GAZED_REPLY) dump_reply(&decoder.reply);
     }
     whole(GAZED_NOTHING), whole(decoder.lost), whole(decoder.damaged);
