@@ -16,6 +16,7 @@ STRETCH, SHEAR = (-0.08, 0.07), (0.0, 0.05)
 # Entrance pupil over true pupil, from the front and its gain towards the side, in Le Grand's eye
 MAGNIFICATION, SIDE_MAGNIFICATION = 1.125, 0.06
 IRIS_MM = 11.7 * 1.01  # it lies a little nearer to the camera than the pupil seems to
+MAX_REACH = 1.08  # in radii; a pupil beyond is false, or the ball has slipped
 MAX_OFF_AXIS = 0.35  # a tangent; beyond it, the frame's middle is hardly the lens's
 
 
@@ -38,6 +39,8 @@ class Ball(NamedTuple):
         centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px = self
         place = (pupil_px - centre_px) / radius_px
         place += strain * place.conjugate()
+        if abs(place) > MAX_REACH:
+            return None, None, None
         x, y, z = axis_at(place.real, place.imag, perspective)
         yaw_deg, pitch_deg = degrees(atan2(x, z)), degrees(atan2(y, hypot(x, z)))
         if outline is None:
@@ -46,7 +49,9 @@ class Ball(NamedTuple):
         per_focal = perspective / radius_px
         aside = off_axis((pupil_px - middle_px) * per_focal)
         frontal_px = size_px * exp(abs(shape - oval - aside * aside / 2) / 2 - abs(aside) ** 2 / 4)
-        depth = depth_of(x + 1j * y, z, perspective, off_axis((centre_px - middle_px) * per_focal))
+        depth = depth_of(
+            x + 1j * y, z, strain, perspective, off_axis((centre_px - middle_px) * per_focal)
+        )
         magnification = _magnification(abs(place) ** 2)
         return yaw_deg, pitch_deg, frontal_px * depth / px_per_mm / magnification
 
@@ -85,9 +90,10 @@ def off_axis(tangent: Any) -> Any:
     return tangent / (1 + (abs(tangent) / MAX_OFF_AXIS) ** 4) ** 0.25
 
 
-def depth_of(across: Any, towards: Any, perspective: Any, aside: Any) -> Any:
+def depth_of(across: Any, towards: Any, strain: Any, perspective: Any, aside: Any) -> Any:
     """The pupil's depth over the centre's, for an axis and a ball that lies `aside` the lens's."""
-    return 1 - perspective * (towards + (across * aside.conjugate()).real)
+    bulge = across * (aside + strain * across.conjugate() / 2).conjugate()
+    return 1 - perspective * (towards + bulge.real)
 
 
 def capped(value: Any, limit: float) -> Any:

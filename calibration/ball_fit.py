@@ -19,8 +19,9 @@ USUAL_PERSPECTIVE = 0.24  # a camera 32 mm from the pupil
 LEAST_FOCAL = 0.7  # in frame widths: an eye that looks small is far away
 
 SHAPE_NOISE, SHAPE_KNEE = 0.015, 0.04
+STEEP_SHAPE = 0.4  # a look with this shape counts half: near the rim the ball is less true
 RULER_NOISE = 0.05  # of the radius over the iris's width: anatomy and measurement
-IRIS_NOISE = 0.04  # between looks
+IRIS_NOISE = 0.08  # between looks
 # Mean and standard deviation. Lengths are in rough radii, which the pupil's size gives.
 PRIORS = {
     "centre_x": (0.0, 1.0),
@@ -70,6 +71,7 @@ class BallFit:
 
     def take(self, looks: Sequence[Look]) -> None:
         self._pupil_px, self._shapes, self._irises_px = _columns(looks)
+        self._weights = _weights(self._shapes)
         self._has_iris = np.isfinite(self._irises_px)
         # The look with the median iris stands for all: their errors are not independent.
         known = np.count_nonzero(self._has_iris)
@@ -94,7 +96,7 @@ class BallFit:
         ball = Ball(centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px)
         variances = np.linalg.inv(self._curvature).diagonal()[:2] * DEVIATIONS[:2] ** 2
         deviation = float(variances.sum() ** 0.5 * self._unit_px / radius_px)
-        return ball, _median(abs(shapes - self._shapes).tolist()), deviation
+        return ball, _median((abs(shapes - self._shapes) * self._weights).tolist()), deviation
 
     def misfits(self, ball: Ball, looks: Sequence[Look], slips: np.ndarray) -> np.ndarray:
         """(m, looks, 3) errors of shape and iris, after (m, 3) slips in standard scores."""
@@ -104,7 +106,7 @@ class BallFit:
         fitted, depths = self._predict((centre_px + shift_px, radius_px * scale, *rest), pupil_px)
         wider = np.log(irises_px * depths / (IRIS_MM * ball.px_per_mm * scale))
         wider[:, np.isnan(irises_px)] = 0
-        shapes = fitted - shapes
+        shapes = (fitted - shapes) * _weights(shapes)
         return np.stack([shapes.real, shapes.imag, wider * SHAPE_NOISE / IRIS_NOISE], axis=-1)
 
     def move(self, about_px: complex, shift_px: complex, scale: float) -> None:
@@ -142,18 +144,20 @@ class BallFit:
         reach = abs(place) + 1e-9
         sine = reach * (1 - perspective * perspective) ** 0.5
         # Past the rim the angle goes on growing, so that a fit can find its way back.
-        turn = np.minimum(np.arcsin(np.minimum(sine, 0.95)) + np.maximum(sine - 0.95, 0), 1.7)
+        turn = np.arcsin(np.minimum(sine, 0.95)) + 0.5 * np.tanh(6.4 * np.maximum(sine - 0.95, 0))
         per_focal, middle_px = perspective / radius_px, self._optics.middle_px
         aside = off_axis((pupil_px - middle_px) * per_focal)
         shapes = gain * np.log(np.cos(turn / REFRACTION)) * (place / reach) ** 2
-        depths = depth_of(x + 1j * y, z, perspective, off_axis((centre_px - middle_px) * per_focal))
+        depths = depth_of(
+            x + 1j * y, z, strain, perspective, off_axis((centre_px - middle_px) * per_focal)
+        )
         return shapes + oval + aside * aside / 2, np.maximum(depths, 0.1)
 
     def _errors(self, scores: np.ndarray) -> np.ndarray:
         parts = self._parts(scores)
         shapes, depths = self._predict(parts, self._pupil_px)
         errors = np.zeros((len(scores), len(self._shapes) + 1), complex)
-        errors[:, 1:] = shapes - self._shapes
+        errors[:, 1:] = (shapes - self._shapes) * self._weights
         if (ruler := self._ruler) is not None:
             radius_px = self._irises_px[ruler] * depths[:, ruler] * RADIUS_MM / IRIS_MM
             errors[:, 0] = np.log(parts[1][:, 0] / radius_px) * SHAPE_NOISE / RULER_NOISE
@@ -181,6 +185,10 @@ def slip_of(ball: Ball, scores: Any) -> tuple[Any, Any]:
 def _columns(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     pupil_px, shapes, _, irises_px, _ = zip(*looks, strict=True)
     return np.array(pupil_px), np.array(shapes), np.array(irises_px)
+
+
+def _weights(shapes: np.ndarray) -> np.ndarray:
+    return 1 / (1 + (abs(shapes) / STEEP_SHAPE) ** 2)
 
 
 def _median(values: list[float]) -> float:

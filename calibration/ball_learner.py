@@ -1,8 +1,9 @@
 """Learns the ball while the wearer looks about, and follows it when the headset slips."""
 
 from collections.abc import Generator, Iterator
+from copy import copy
 from functools import partial
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,21 @@ from calibration.ball_fit import SHAPE_KNEE, SHAPE_NOISE, BallFit, Look, Optics,
 from calibration.solver import best_of, improve
 
 REST_PUPILS = 0.1  # how far a resting pupil may stray, in its own diameters: about 2 degrees
-LEAST_REST_NS, MOST_REST_NS = 40_000_000, 250_000_000
+LEAST_REST_NS, MOST_REST_NS = 40_000_000, 300_000_000
 AFTER_BLINK_NS = 100_000_000
 PLACE_RADII = 0.06  # looks that are nearer than this are averaged
 MOST_PLACES, MOST_VISITS, MOST_WAITING = 48, 5, 16
-LEAST_PLACES, YOUNG_LOOKS, LOOKS_PER_FIT = 5, 24, 4
-MOST_DEVIATION, MOST_MISFIT, LEAST_SPREAD = 0.12, 0.06, 0.07
+LEAST_PLACES, YOUNG_LOOKS, LOOKS_PER_FIT = 4, 24, 4
+MOST_DEVIATION, MOST_MISFIT, LEAST_SPREAD = 0.15, 0.06, 0.07
 MOST_STEPS = 8
 # Doubt grows with each look's squared misfit over the usual one, less an allowance.
-ALLOWANCE, MOST_SURPRISE, SLIP_DOUBT, MOST_DOUBTED = 4.0, 12.0, 24.0, 12
-LEAST_MISFIT = 0.01
+ALLOWANCE, MOST_SURPRISE, SLIP_DOUBT = 3.0, 12.0, 24.0
+STRANGE_LOOKS, MOST_DOUBTED = 10, 30
+LEAST_MISFIT = 0.012
+INDEPENDENT_NS = 300_000_000  # looks that are closer in time share their errors
+# In radii. Real pupils change shape by as much for a while, so such a slip needs long evidence.
+SMALL_SLIP, SMALL_SLIP_GAIN = 0.11, 50.0
+SLIP_LEAD = 12.0  # in cost, over a ball that stayed where it was
 SLIP_GAIN = 0.4  # the share of the doubted looks' cost that a slip may leave
 
 
@@ -30,6 +36,7 @@ class Rests:
 
     def __init__(self) -> None:
         self._place_px, self._reach_px = 0j, -1.0
+        self._looked_px = complex(inf)
         self._since_ns = self._last_ns = 0
         self._hidden_ns: int | None = None
         self._rows: list[tuple[complex, complex, float, float]] | None = None
@@ -62,6 +69,9 @@ class Rests:
         if not rows or self._last_ns - self._since_ns < LEAST_REST_NS:
             return None
         pupil_px, shape, size_px, iris_px = (sum(it) / len(rows) for it in zip(*rows, strict=True))
+        if abs(pupil_px - self._looked_px) <= REST_PUPILS * size_px:
+            return None
+        self._looked_px = pupil_px
         return Look(pupil_px, shape, size_px, iris_px, self._since_ns)
 
 
@@ -96,6 +106,9 @@ class BallLearner:
         """Takes in every look so far, as at the end of a recording."""
         while self.busy:
             self.think()
+        for look in self._doubted:
+            self._remember(look)
+        self._doubt, self._doubted = 0.0, []
         if self._fit and self.ball:
             for _ in self._refit(self._fit, MOST_STEPS):
                 pass
@@ -133,19 +146,25 @@ class BallLearner:
 
     def _weigh(self, look: Look, ball: Ball, fit: BallFit) -> Generator[None, None, list[Look]]:
         """Holds back looks that do not fit, until it is clear why. Returns those to learn from."""
-        surprise = float((fit.misfits(ball, [look], np.zeros((1, 3))) ** 2).sum()) / self._misfit**2
-        self._doubt = max(self._doubt + min(surprise, MOST_SURPRISE) - ALLOWANCE, 0.0)
         doubted = self._doubted
+        if doubted and look.time_ns - doubted[-1].time_ns < INDEPENDENT_NS:
+            return []
+        surprise = (_misfit(fit, ball, [look]) / self._misfit) ** 2
+        self._doubt = max(self._doubt + min(surprise, MOST_SURPRISE) - ALLOWANCE, 0.0)
         doubted.append(look)
         if self._doubt >= SLIP_DOUBT and (yield from self._follow_slip(ball, fit)):
             self.slipped_ns = doubted[0].time_ns
-        elif self._doubt and len(doubted) < MOST_DOUBTED:
-            return []
-        elif self._doubt >= 2 * SLIP_DOUBT:  # another eye, or a camera that was turned
-            self._forget()
+        elif len(doubted) >= STRANGE_LOOKS and _misfit(fit, ball, doubted) > self._strange:
+            self._forget()  # another eye, or a camera that was turned
             self.slipped_ns = doubted[0].time_ns
+        elif self._doubt and len(doubted) < min(max(self._looks, STRANGE_LOOKS), MOST_DOUBTED):
+            return []
         self._doubt, self._doubted = 0.0, []
         return doubted
+
+    @property
+    def _strange(self) -> float:
+        return max(MOST_MISFIT, 3 * self._misfit)
 
     def _follow_slip(self, ball: Ball, fit: BallFit) -> Generator[None, None, bool]:
         errors, scores = partial(fit.misfits, ball, self._doubted), np.zeros(3)
@@ -155,9 +174,12 @@ class BallLearner:
             previous, (scores, cost, _) = cost, improve(errors, scores, SHAPE_NOISE, SHAPE_KNEE)
             if previous - cost < 0.1:
                 break
-        if cost > SLIP_GAIN * before:
-            return False
         shift_px, scale = (it.item() for it in slip_of(ball, scores))
+        small = max(abs(shift_px) / ball.radius_px, abs(scale - 1)) < SMALL_SLIP
+        if small and before - cost < SMALL_SLIP_GAIN:
+            return False
+        if cost > SLIP_GAIN * before or cost + SLIP_LEAD > (yield from self._cost_of_learning(fit)):
+            return False
         fit.move(ball.centre_px, shift_px, scale)
         self.ball = ball.moved(shift_px, scale)
         # What is known of the eye's shape is kept, but gives way to the first new visit.
@@ -166,6 +188,15 @@ class BallLearner:
         ]
         self._looks = 0
         return True
+
+    def _cost_of_learning(self, fit: BallFit) -> Generator[None, None, float]:
+        """Of the doubted looks, if nothing slipped: they may only be the first from their side."""
+        trial, places, costs = copy(fit), [place for place, _ in self._places], []
+        for looks in (places, places + self._doubted):
+            trial.take(looks)
+            yield from _converge(trial, MOST_STEPS)
+            costs.append(trial.cost)
+        return costs[1] - costs[0]
 
     def _remember(self, look: Look) -> None:
         self._looks += 1
@@ -184,18 +215,29 @@ class BallLearner:
     def _refit(self, fit: BallFit, steps: int) -> Iterator[None]:
         looks = [place for place, _ in self._places]
         fit.take(looks)
-        for _ in range(steps):
-            yield
-            if fit.improve() < 0.1:
-                break
+        yield from _converge(fit, steps)
         yield
         ball, misfit, deviation = fit.result()
-        self._misfit = max(misfit, LEAST_MISFIT)
+        # A young fit is closer to its own few looks than it will be to the next ones.
+        self._misfit = max(misfit, LEAST_MISFIT) * (1 + LEAST_PLACES / len(looks))
         spread = float(np.std([look.pupil_px for look in looks])) / ball.radius_px
         if self.ball or (
             deviation < MOST_DEVIATION and misfit < MOST_MISFIT and spread > LEAST_SPREAD
         ):
             self.ball = ball
+
+
+def _misfit(fit: BallFit, ball: Ball, looks: list[Look]) -> float:
+    """The typical one."""
+    errors = fit.misfits(ball, looks, np.zeros((1, 3)))[0]
+    return float(np.sort(np.linalg.norm(errors, axis=1))[len(looks) // 2])
+
+
+def _converge(fit: BallFit, steps: int) -> Iterator[None]:
+    for _ in range(steps):
+        yield
+        if fit.improve() < 0.1:
+            break
 
 
 def _moved(look: Look, about_px: complex, shift_px: complex, scale: float) -> Look:

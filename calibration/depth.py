@@ -49,11 +49,16 @@ class Ranger:
     """Two eyes' distance and parallax. Points at z = 1 are complex, x + iy."""
 
     @classmethod
-    def of(cls, placements: Mapping["Eye", "Placement"], left_share: float) -> "Ranger | None":
+    def of(
+        cls, placements: Mapping["Eye", "Placement"], left_share: float, earlier: "Ranger | None"
+    ) -> "Ranger | None":
+        """A corrected slip gives new maps, which is no reason to trust vergence afresh."""
         left, right = placements.get("left"), placements.get("right")
-        if left and right and right.origin_mm[0] - left.origin_mm[0] >= LEAST_APART_MM:
-            return cls(left, right, left_share)
-        return None
+        if not (left and right and right.origin_mm[0] - left.origin_mm[0] >= LEAST_APART_MM):
+            return None
+        ranger = cls(left, right, left_share)
+        ranger._mismatch = earlier._mismatch if earlier else 0.0
+        return ranger
 
     def __init__(self, left: "Placement", right: "Placement", left_share: float) -> None:
         x, y, self._eyes_z = (

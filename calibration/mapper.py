@@ -54,6 +54,7 @@ class GazeMapper:
         self._disparity = self._offset = 0j  # x + iy at z = 1; disparity is left minus right
         self._share: float | None = None  # the left eye's part in the previous sample
         self._time_s, self._memory_s = 0.0, BOTH_EYES_S
+        self._ranger: Ranger | None = None
         self.update(calibration)
 
     def update(self, calibration: "Calibration") -> None:
@@ -66,7 +67,7 @@ class GazeMapper:
         placements = {name: it.placement for name, it in calibration.eyes.items() if it.placement}
         # Parallax in pixels does not depend on the focal length, but millimetres and degrees do.
         self._placements = placements if calibration.lens_known else {}
-        self._ranger = Ranger.of(placements, self._balance)
+        self._ranger = Ranger.of(placements, self._balance, self._ranger)
 
     def map(self, left: Pupil | None, right: Pupil | None) -> tuple[float, float, float] | None:
         """Scene x, y and confidence, or None when no calibrated eye has a usable pupil."""

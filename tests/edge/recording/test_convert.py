@@ -54,6 +54,10 @@ def test_tables(gazed, folder, tmp_path):
     assert float(pupils[15]["norm_pos_y"]) == pytest.approx(1 - 40 / 180, abs=0.005)
     blinks = [row for row in rows(tmp_path / "events.csv") if row["kind"] == "blink"]
     assert (blinks[0]["time_s"], blinks[0]["duration_ms"]) == ("0.920000", "120.000")
+    eyes = rows(tmp_path / "eyes.csv")
+    assert len(eyes) == len(samples) and eyes[15]["major"] == f"{samples[15].right.major:.3f}"
+    assert (eyes[200]["major"], eyes[200]["filled"]) == ("", "1")
+    assert float(eyes[200]["major_clean"]) == pytest.approx(samples[15].right.major, rel=0.1)
     assert rows(tmp_path / "annotations.csv")[0]["label"] == "'" + LABEL
     assert "already has" in gazed("convert", folder, "--out", tmp_path, fails=True).stderr
 
