@@ -9,6 +9,7 @@ from edge.inference.runner import MAX_BATCH, Runner
 
 PROBES = 24
 TOLERANCE = 0.05  # of an output's range over the probes
+ROUNDINGS = 3  # times the most that rounding another way changes an output on the probes
 CLEARLY_FASTER = 0.9  # for all networks together, as a share of the rival's time
 NOT_SLOWER = 1.05  # for each one, as a tracker may run one far more often than another
 
@@ -26,13 +27,17 @@ def probe_images(shape: tuple[int, int, int], count: int = PROBES) -> np.ndarray
     return np.clip(images, 0, 255).astype(np.uint8)
 
 
-def allowed_errors(expected: np.ndarray) -> np.ndarray:
-    """For each output, from its values on the probes: what rounding may change."""
+def allowed_errors(expected: np.ndarray, rounded_otherwise: np.ndarray) -> np.ndarray:
+    """For each output, from two right ways of answering the probes.
+
+    In INT8 they differ: one rounding that tips the other way changes all the later ones.
+    """
     spread = np.ptp(expected, axis=0)
-    return TOLERANCE * np.maximum(spread, np.median(spread)) + 0.01
+    rounding = np.abs(rounded_otherwise - expected).max(axis=0)
+    return TOLERANCE * np.maximum(spread, np.median(spread)) + ROUNDINGS * rounding + 0.01
 
 
-def disagreement(answers: np.ndarray, expected: np.ndarray) -> float:
+def disagreement(answers: np.ndarray, expected: np.ndarray, allowed: np.ndarray) -> float:
     """How much of its allowance the worst output uses; over 1 is wrong.
 
     A quarter of the probes may differ more, as rounding can tip a tie between two peaks.
@@ -40,7 +45,7 @@ def disagreement(answers: np.ndarray, expected: np.ndarray) -> float:
     if not np.isfinite(answers).all():
         return float("inf")
     errors = np.quantile(np.abs(answers - expected), 0.75, axis=0)
-    return float((errors / allowed_errors(expected)).max())
+    return float((errors / allowed).max())
 
 
 def is_clearly_faster(times_us: Sequence[float], rival_us: Sequence[float]) -> bool:

@@ -19,7 +19,7 @@ from edge.inference.onnx_runner import OnnxRunner
 
 log = logging.getLogger(__name__)
 
-PROBE_DRIFT = 0.2  # of what may differ from the CPU: an engine should repeat itself exactly
+PROBE_DRIFT = 0.1  # of what may differ from the CPU: an engine should repeat itself exactly
 COMPARE_EVERY_S = 0.5
 MOST_DOUBTS = 10  # launches in a row that differ from the CPU
 
@@ -79,7 +79,7 @@ class TensorRtRunner:
     def __init__(self, process: GpuProcess, model: Path) -> None:
         self._process, self._name = process, model.stem
         self._doing = f"running the {model.stem}"
-        self._cpu = OnnxRunner(model, as_stored=True)
+        self._cpu = OnnxRunner(model)
         self.input_shape = self._cpu.input_shape
         self._launches = self._doubts = 0
         self._compare_at_s = 0.0
@@ -89,7 +89,7 @@ class TensorRtRunner:
             engine = self._load(plan_file) or self._build(model, plan_file, identity)
             self._number, self.has_graph = engine["number"], engine["graph"]
             self._images, self._values = shared_arrays(process.memory, *engine["shapes"])
-            self.disagreement = self._verify()
+            self.disagreement = self._verify(model)
         except RuntimeError:
             with suppress(OSError):
                 plan_file.unlink()
@@ -138,17 +138,21 @@ class TensorRtRunner:
         finally:
             write_entry(plan_file.with_suffix(".log"), self._process.last_log.encode())
 
-    def _verify(self) -> float:
+    def _verify(self, model: Path) -> float:
         self._probes = probe_images(self.input_shape)
-        expected = np.concatenate([self._cpu.run(probe[None]).copy() for probe in self._probes])
+        with closing(OnnxRunner(model, as_stored=True)) as as_stored:
+            expected, on_cpu = (
+                np.concatenate([runner.run(probe[None]).copy() for probe in self._probes])
+                for runner in (as_stored, self._cpu)
+            )
         answers = []
         for batch in self._probes.reshape(-1, *self._images.shape):
             self._images[:] = batch
             self._process.launch(self._number)
             self._process.finish(self._doing)
             answers.append(self._values.copy())
-        self._known, self._allowed = np.concatenate(answers), allowed_errors(expected)
-        if (used := disagreement(self._known, expected)) > 1:
+        self._known, self._allowed = np.concatenate(answers), allowed_errors(expected, on_cpu)
+        if (used := disagreement(self._known, expected, self._allowed)) > 1:
             raise self._wrong(f"does not answer as ONNX Runtime does ({used:.3g} times the limit)")
         return used
 

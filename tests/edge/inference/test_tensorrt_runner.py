@@ -6,11 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edge.inference import gpu_process
+from edge.inference import gpu_process, tensorrt_runner
 from edge.inference.cache import cache_path, write_entry
 from edge.inference.checks import probe_images
 from edge.inference.onnx_runner import OnnxRunner
 from edge.inference.tensorrt_runner import MOST_DOUBTS, SharedGpu, gpu_problem
+from edge.models.manifest import EYE_MODELS
 from edge.simulator.stills import random_eye
 from edge.tracking.eye.tracker import EyeTracker
 from edge.tracking.tracker import track_together
@@ -127,6 +128,20 @@ def test_the_first_wrong_answer_is_refused(gpu, model, fault):
     gpu.order(run=fault)
     with pytest.raises(RuntimeError, match="has begun to answer wrongly"):
         runner.run(IMAGES)
+
+
+def test_int8s_rounding_is_no_fault_but_a_shift_is(gpu, monkeypatch):
+    """The stand-in rounds as the graph is written, and the CPU more finely."""
+    monkeypatch.setattr(tensorrt_runner, "COMPARE_EVERY_S", 0)
+    monkeypatch.setattr(tensorrt_runner, "MOST_DOUBTS", 2)
+    tracker = EyeTracker(models=EYE_MODELS / "int8", open_runner=SharedGpu(), stills=True)
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        tracker.track(random_eye(random).drawing.pixels)
+    gpu.order(run="shifted")
+    for network in EYE_MODELS.glob("int8/*.onnx"):
+        with pytest.raises(RuntimeError, match="does not answer as ONNX Runtime"):
+            opened(network)
 
 
 def test_a_fault_that_only_the_cameras_images_bring_out(gpu, model):
