@@ -75,7 +75,7 @@ def by_pye3d(python: Path, clip: Clip, hindsight: bool) -> Reading:
     rows = np.flatnonzero(clip.sure)
     pupils = [(clip.times_s[n], *pupil_of(clip.eyes[n]), clip.eyes[n].confidence) for n in rows]
     job = {"pupils": pupils, "size": clip.size, "focal_px": clip.focal_px, "hindsight": hindsight}
-    command = [python, "-I", Path(__file__).with_name("pye3d_peer.py")]
+    command = [str(python), "-I", str(Path(__file__).with_name("pye3d_peer.py"))]
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True)
     if done.returncode:
         raise click.ClickException(f"pye3d failed: {done.stderr.strip().splitlines()[-1]}")

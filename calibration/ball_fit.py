@@ -31,7 +31,7 @@ PRIORS = {
     "shear": SHEAR,
     "oval_x": (0.0, 0.03),
     "oval_y": (0.0, 0.03),
-    "log_perspective": (0.0, 0.25),
+    "log_perspective": (0.0, 0.18),
     "log_foreshortening": (0.0, 0.1),  # corneas differ, and trackers round shapes off
 }
 MEANS, DEVIATIONS = np.array(list(PRIORS.values())).T

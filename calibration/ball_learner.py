@@ -88,6 +88,7 @@ class BallLearner:
         self.slipped_ns: int | None = None
         self.busy = False
         self._waiting: list[Look] = []
+        self._doubted: list[Look] = []
         self._work = self._working()
         self._forget()
 
@@ -118,7 +119,7 @@ class BallLearner:
         self.ruler: Ruler | None = None
         self._fit: BallFit | None = None
         self._places: list[tuple[Look, int]] = []  # with their visits; the latest come last
-        self._doubted: list[Look] = []
+        self._doubted = []
         self._doubt, self._misfit, self._looks = 0.0, LEAST_MISFIT, 0
 
     def _working(self) -> Iterator[None]:

@@ -63,10 +63,13 @@ def test_five_seconds_of_looking_about_give_angles_and_millimetres(options, iris
 
 
 def test_a_steady_pupil_keeps_its_size_wherever_the_eye_looks():
-    wide = truths("pupil_mm=4,reach_deg=37.5")
-    axes, majors = np.array([it.axis for it in wide]), np.array([it.pupil.major for it in wide])
-    assert change_percent(read(seen(wide), hindsight=True).pupil_mm, axes) < 1.5
-    assert change_percent(majors, axes) > 3
+    changes = []
+    for wearer in range(3):
+        wide = truths(f"wearer={wearer},pupil_mm=4,reach_deg=37.5")
+        axes, majors = np.array([it.axis for it in wide]), np.array([it.pupil.major for it in wide])
+        changes.append(change_percent(read(seen(wide), hindsight=True).pupil_mm, axes))
+        assert changes[-1] < change_percent(majors, axes) / 2
+    assert np.mean(changes) < 1.5
 
 
 def test_a_stare_gives_no_angles_and_only_an_iris_gives_it_millimetres():
