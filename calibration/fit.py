@@ -25,6 +25,8 @@ FEW_TARGETS = 7  # below this, a corner that is left out lies far outside the re
 ASSUMED_FOV_DEG = 70.0
 STRAY_SHARE = 0.01  # of marker positions, on each side: a false one must not set the scale
 MAX_RECENTRE_DEG = 25.0
+STRAY = 1.6  # times the tolerance, for one of few targets once it is left out
+BENT = 0.8  # the same, for the geometric mean of the worst errors in the fit and left out of it
 
 
 def calibrate(
@@ -46,7 +48,7 @@ def calibrate(
     else:
         lens = lens.rescaled(views.setdefault("scene", MountedCamera(size=lens.resolution)).size)
     session = Session(pairs, lens, swept)
-    if fault := layout_fault(session.target_rays()):
+    if fault := layout_fault(session.target_rays(), session.swept.all() or swept):
         raise fault
 
     fits, faults = {}, []
@@ -86,17 +88,24 @@ def validate(calibration: Calibration, pairs: Mapping[Eye, Pairs], swept: bool =
 
 
 def recentre(
-    calibration: Calibration, pairs: Mapping[Eye, Pairs], in_use: Container[Eye] | None = None
+    calibration: Calibration,
+    pairs: Mapping[Eye, Pairs],
+    in_use: Container[Eye] | None = None,
+    tolerance_deg: float = TOLERANCE_DEG,
+    steady_share: float = MIN_FOLLOWED_SHARE,
 ) -> Calibration:
     """Moves each eyeball in its image so that gaze meets the marker again. One look is enough.
 
     Every calibrated eye, or each of those `in_use`, must be seen: one that was left where it is
-    would drag gaze off the marker.
+    would drag gaze off the marker. It must then stay within `tolerance_deg` of the marker for
+    `steady_share` of the time.
     """
     seen, shifts_px = _calibrated(calibration, pairs), {}
     for name, eye in calibration.eyes.items():
         if name in seen:
-            shifts_px[name] = _slip_px(name, eye, seen[name], calibration.lens)
+            shifts_px[name] = _slip_px(
+                name, eye, seen[name], calibration.lens, tolerance_deg, steady_share
+            )
         elif in_use is None or name in in_use:
             raise Refused("other_eye", f"the {name} eye is calibrated too, and has no samples")
     return calibration.shifted(shifts_px)
@@ -131,7 +140,8 @@ def _fit_with_folds(session: Session, eye: Eye, tolerance_deg: float) -> list[Ey
     if layout_fault(knots.rays):
         raise rarely_seen(eye, f"at {len(set(knots.target))} of {session.target_count} targets")
     whole = fit_eye(knots.pupil_px, knots.rays, tolerance_deg)
-    _check_followed(eye, knots, residuals_deg(whole, knots.pupil_px, knots.rays), tolerance_deg)
+    fitted_deg = residuals_deg(whole, knots.pupil_px, knots.rays)
+    _check_followed(eye, knots, fitted_deg, tolerance_deg)
 
     maps, errors_deg = [whole], np.zeros(len(knots.rays))
     for fold in range(min(session.target_count, MAX_FOLDS)):
@@ -140,6 +150,8 @@ def _fit_with_folds(session: Session, eye: Eye, tolerance_deg: float) -> list[Ey
             raise Refused("too_few_targets", "the sweep was too short; take about ten seconds")
         maps.append(fit_eye(knots.pupil_px[~out], knots.rays[~out], tolerance_deg))
         errors_deg[out] = residuals_deg(maps[-1], knots.pupil_px[out], knots.rays[out])
+    if len(knots.rays) < FEW_TARGETS:
+        _check_unbent(eye, fitted_deg, errors_deg, tolerance_deg)
     typical_deg = float(np.median(errors_deg))
     if len(set(knots.target)) >= FEW_TARGETS and typical_deg > 2 * tolerance_deg:
         raise not_following(eye, f"misses targets left out of the fit by {typical_deg:.1f}°")
@@ -155,13 +167,30 @@ def _check_followed(eye: Eye, knots: Knots, errors_deg: np.ndarray, tolerance_de
         raise not_following(eye, f"is over {tolerance_deg:g}° off at {missed:.0%} of the targets")
 
 
-def _slip_px(name: Eye, eye: EyeMap, rows: Pairs, lens: Lens) -> np.ndarray:
+def _check_unbent(
+    eye: Eye, fitted_deg: np.ndarray, left_out_deg: np.ndarray, tolerance_deg: float
+) -> None:
+    """With few targets the map bends to a missed one, and hides most of its error.
+
+    A sound corner may be far off once it is left out. But then it is the only one, and the whole
+    map fits closely.
+    """
+    strays = np.count_nonzero(left_out_deg > STRAY * tolerance_deg)
+    bent = np.sqrt(fitted_deg.max() * left_out_deg.max()) > BENT * tolerance_deg
+    if strays > 1 or (strays and bent):
+        detail = f"missed a target: one lies {left_out_deg.max():.0f}° from where the rest put it"
+        raise not_following(eye, detail)
+
+
+def _slip_px(
+    name: Eye, eye: EyeMap, rows: Pairs, lens: Lens, tolerance_deg: float, steady_share: float
+) -> np.ndarray:
     _check_seen(name, rows)
     rows = rows[rows.seen]
     rays = lens.rays(rows.target_px)
     shift_px = np.median(rows.pupil_px - eye.pupils_px(rays), axis=0)
     errors_deg = residuals_deg(eye.shifted(shift_px), rows.pupil_px, rays)
-    if (steady := np.mean(errors_deg <= TOLERANCE_DEG)) < MIN_FOLLOWED_SHARE:
+    if (steady := np.mean(errors_deg <= tolerance_deg)) < steady_share:
         raise not_following(name, f"rested on the marker for {steady:.0%} of the time")
     if (slip_deg := np.median(residuals_deg(eye, rows.pupil_px, rays))) > MAX_RECENTRE_DEG:
         raise Refused(

@@ -39,13 +39,19 @@ class Trace:
 
 
 def pair_traces(
-    eyes: Mapping[Eye, Trace], marker: Trace, lens: Lens, current: Calibration | None, swept: bool
+    eyes: Mapping[Eye, Trace],
+    marker: Trace,
+    lens: Lens,
+    current: Calibration | None,
+    swept: bool,
+    keep_glances: bool = False,
 ) -> tuple[dict[Eye, Pairs], float]:
     """The pairs, and how late the scene camera's times are against the eyes', in seconds.
 
     Samples taken while the marker was unseen or had just jumped are left out. Blinks, saccades
     and brief glances away stay, with confidence 0, so that they count as data loss. They
-    are found with the current calibration or, without one, with a rough fit.
+    are found with the current calibration or, without one, with a rough fit. A single look is too
+    brief to tell a glance from the look itself, and must `keep_glances`.
     """
     if len(marker.time_s) < 2:
         raise _marker_not_seen()
@@ -59,7 +65,9 @@ def pair_traces(
         if not any(found.values()):
             raise _marker_not_seen()
         return {
-            e: _without_lapses(rows, lens, maps.get(e), jump_deg)
+            e: _without_blinks(rows)
+            if keep_glances
+            else _without_lapses(rows, lens, maps.get(e), jump_deg)
             for e, rows in found.items()
             if rows
         }
@@ -87,6 +95,11 @@ def _paired(eye: Trace, marker: Trace, lens: Lens, delay_s: float, jump_deg: flo
     step = np.searchsorted(marker.time_s, time_s).clip(1, len(gaps_s)) - 1
     kept = bridged[step] & (time_s >= arrived_s[step] + REACTION_S) & (time_s <= marker.time_s[-1])
     return Pairs(eye.time_s, eye.position_px, eye.confidence, marker.at(time_s))[kept]
+
+
+def _without_blinks(rows: Pairs) -> Pairs:
+    blinking = _near_blinks(rows.time_s, np.flatnonzero(rows.seen))
+    return replace(rows, confidence=np.where(blinking, 0, rows.confidence))
 
 
 def _without_lapses(rows: Pairs, lens: Lens, eye: EyeMap | None, jump_deg: float) -> Pairs:

@@ -19,8 +19,15 @@ class Refused(ValueError):
         self.cause = cause
 
 
-def layout_fault(rays: np.ndarray) -> Refused | None:
+def layout_fault(rays: np.ndarray, swept: bool = False) -> Refused | None:
     """What keeps targets along these (n, 3) rays from settling a map, if anything."""
+    fault = _layout_fault(rays)
+    if fault and swept:
+        return Refused(fault.cause, "turn the head further, about 15° left, right, up and down")
+    return fault
+
+
+def _layout_fault(rays: np.ndarray) -> Refused | None:
     places, rest = 0, rays
     while len(rest) and places < MIN_TARGETS:
         places, rest = places + 1, rest[angles_deg(rest, rest[0]) > APART_DEG]

@@ -19,11 +19,12 @@ _RING = [(0.5, 0.5), (0, 0), (0.5, 0), (1, 0), (1, 0.5), (1, 1), (0.5, 1), (0, 1
 POINTS = {0: [(0.5, 0.5)], 5: _CORNERS, 9: _RING}  # as shares of the screen
 INSET = 0.1
 
-POINT_S, RECENTRE_S = 1.2, 1.6
+POINT_S, RECENTRE_S = 1.2, 2.4
 POINT_DEG = 2.5  # a marker that has moved further is at another point
 PATIENCE_S = 30.0  # without progress, after which the procedure ends with what it has
 SEARCH_S = 0.1  # between searches of a whole frame, which are slow
 UNSEEN_S = 0.6
+STARVED_S = 5.0  # of scene frames with no sample between them
 
 
 class Gathering:
@@ -41,7 +42,7 @@ class Gathering:
         self._eyes: dict[Eye, list[tuple[float | None, ...]]] = {eye: [] for eye in EYES}
         self._now_s = self._seen_s = self._missed_s = self._pupil_s = -math.inf
         self._progressed_s = math.inf
-        self._gathered_s = 0.0
+        self._gathered_s = self._unsampled_s = 0.0
         self._places: list[np.ndarray] = []  # the ray of each finished point
         self._rest: tuple[float, np.ndarray] | None = None  # since when the marker is where
 
@@ -55,7 +56,13 @@ class Gathering:
     def done(self) -> bool:
         return self.progress >= 1 or self._now_s - self._progressed_s > PATIENCE_S
 
+    @property
+    def starved(self) -> bool:
+        """Even lost eye cameras give samples, so the process that makes them is stuck."""
+        return self._unsampled_s > STARVED_S
+
     def add_sample(self, sample: GazeSample) -> None:
+        self._unsampled_s = 0.0
         time_s = self._advance(sample.capture_ns)
         for name, rows in self._eyes.items():
             if (eye := getattr(sample, name)) is None:
@@ -68,6 +75,7 @@ class Gathering:
                 rows.append((time_s, eye.x, eye.y, eye.confidence))
 
     def add_scene(self, frame: Frame) -> None:
+        self._unsampled_s += min(max(frame.capture_ns / 1e9 - self._now_s, 0), UNSEEN_S)
         time_s = self._advance(frame.capture_ns)
         if time_s <= self._seen_s or time_s - self._missed_s < SEARCH_S:
             return

@@ -11,6 +11,8 @@ from calibration.lens import Lens
 from calibration.model import Calibration, Eye, MountedCamera, Quality, RigName
 from calibration.pairs import Pairs
 from calibration.placing import as_when_calibrated
+from calibration.refusal import Refused
+from calibration.verdict import judge
 from edge.calibrating.remembering import Sketches, remembering, seated
 
 TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
@@ -24,32 +26,33 @@ class Evidence(NamedTuple):
     lenses: Sequence[Lens] = ()  # of the scene camera
 
 
-def make(
-    evidence: Evidence, lens: Lens | None, tolerance_deg: float
-) -> tuple[Calibration, Quality]:
+class Result(NamedTuple):
+    calibration: Calibration
+    quality: Quality
+    fault: Refused | None = None  # of a validation that could be scored, and failed
+
+
+def make(evidence: Evidence, lens: Lens | None, tolerance_deg: float) -> Result:
     made = fit.calibrate(evidence.pairs, lens, evidence.cameras, tolerance_deg, rig=evidence.rig)
     assert made.quality is not None
-    return remembering(made, evidence.sketches), made.quality
+    return Result(remembering(made, evidence.sketches), made.quality)
 
 
-def validate(
-    evidence: Evidence, earlier: Calibration, tolerance_deg: float
-) -> tuple[Calibration, Quality]:
+def validate(evidence: Evidence, earlier: Calibration, tolerance_deg: float) -> Result:
     calibration, _ = _as_worn(earlier, evidence)
-    quality = fit.validate(calibration, evidence.pairs)
-    if (quality.accuracy_deg or 0) > tolerance_deg:
-        quality = _noted(quality, f"That is over {tolerance_deg:g}°: recentre, or calibrate again.")
-    return calibration, quality
+    quality, fault = judge(calibration, evidence.pairs, tolerance_deg)
+    return Result(calibration, _noted(quality, f"Failed, {fault}.") if fault else quality, fault)
 
 
 def recentre(
-    evidence: Evidence, earlier: Calibration, distance_mm: float | None = None
-) -> tuple[Calibration, Quality]:
+    evidence: Evidence, earlier: Calibration, tolerance_deg: float, distance_mm: float | None = None
+) -> Result:
     earlier, fitting = _as_worn(earlier, evidence)
-    moved = fit.recentre(earlier, as_when_calibrated(earlier, evidence.pairs, distance_mm))
+    pairs = as_when_calibrated(earlier, evidence.pairs, distance_mm)
+    moved = fit.recentre(earlier, pairs, tolerance_deg=tolerance_deg)
     moved = remembering(moved, evidence.sketches, fitting)
     note = "These figures are of the look itself; score other targets with --validate."
-    return moved, _noted(fit.validate(moved, evidence.pairs), note)
+    return Result(moved, _noted(fit.validate(moved, evidence.pairs), note))
 
 
 def beyond_the_scene(evidence: Evidence) -> str:

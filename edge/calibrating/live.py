@@ -1,5 +1,6 @@
 """Calibration on a running daemon: procedures and wearers."""
 
+import itertools
 import logging
 import threading
 from collections.abc import Callable
@@ -12,9 +13,9 @@ from calibration.stored import Size
 from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
 from edge.calibrating.keeper import Keeper
-from edge.calibrating.outcome import Outcome, conclude
+from edge.calibrating.outcome import Outcome, conclude, interrupted
 from edge.calibrating.settings import CalibrationSettings
-from edge.calibrating.wearers import Wearers, made_with_real_cameras, wearer_name
+from edge.calibrating.wearers import Wearers, made_with_real_cameras
 from edge.core.frame import Frame
 from edge.core.notices import NOUNS, Notice, ProcedureEnded, ProcedureStarted, ProcedureStopped
 from edge.core.services import Service
@@ -22,6 +23,8 @@ from edge.core.status import CalibratorStatus, PlainQuality, Procedure, Procedur
 from firmware_bridge.sample import CameraName, GazeSample
 
 log = logging.getLogger(__name__)
+
+RECONNECT_NS = 1_500_000_000  # for subscribers to come back after a restart
 
 
 class LiveCalibrator(Service):
@@ -48,7 +51,10 @@ class LiveCalibrator(Service):
         self._gathered_sizes: dict[CameraName, Size] = {}
         self._fitting: threading.Thread | None = None
         self._result: ProcedureResult | None = None
-        self._now_ns = 0
+        self._results: dict[str, ProcedureResult] = {}  # each wearer's last
+        self._numbers = itertools.count(1)
+        self._untold: ProcedureResult | None = None
+        self._now_ns = self._tell_at_ns = 0
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
         with self._lock:
@@ -60,7 +66,7 @@ class LiveCalibrator(Service):
                 )
             if procedure not in NOUNS or points not in POINTS:
                 raise ValueError("calibrate, validate or recentre, with 5 or 9 points or a sweep")
-            name = keeper.wearer if wearer is None else wearer_name(wearer)
+            name = keeper.wearer if wearer is None else self._wearers.find(wearer)
             if (scene := keeper.cameras.get("scene")) is None:
                 raise ValueError("no scene camera is delivering frames; add one with --scene")
             if procedure == "calibrate":
@@ -70,13 +76,15 @@ class LiveCalibrator(Service):
                 )
             else:
                 if name != keeper.wearer:
-                    self.select_wearer(name)
+                    self._check_usable(name, calibration := self._stored(name))
+                    self._switch(name, calibration)
                 current = keeper.require()
                 lens, known = current.lens, current.lens_known
             points = 0 if procedure == "recentre" else points
             self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens, known)
             self._next_wearer = name
             self._gathered_sizes = {camera: it.size for camera, it in keeper.cameras.items()}
+            self._tell_of_interruption()
             self._announce(ProcedureStarted(self._now_ns, procedure, name, points))
 
     def finish(self) -> None:
@@ -90,15 +98,37 @@ class LiveCalibrator(Service):
         with self._lock:
             self._end(self._running(), Outcome("Cancelled.", "cancelled"))
 
+    def abandon(self, why: str) -> None:
+        """Fails the procedure under way, if there is one."""
+        with self._lock:
+            if self._gathering:
+                self._end(self._gathering, interrupted(why))
+
+    def was_interrupted(self, procedure: Procedure, wearer: str, now_ns: int) -> ProcedureResult:
+        """Fails a procedure that an earlier process left unfinished."""
+        with self._lock:
+            self._untold = self._record(procedure, wearer, interrupted("gazed restarted"))
+            self._tell_at_ns = now_ns + RECONNECT_NS
+            return self._untold
+
     def select_wearer(self, wearer: str) -> None:
         with self._lock:
             self._check_idle()
-            name = wearer_name(wearer)
+            name = self._wearers.find(wearer)
+            self._switch(name, self._stored(name))
+
+    def restore(self) -> None:
+        with self._lock:
+            self._check_idle()
+            name = self._keeper.wearer
+            self._check_usable(name, calibration := self._wearers.previous(name))
             try:
-                calibration = self._wearers.load(name)
-                self._wearers.remember(name)
+                self._wearers.restore(name)
             except OSError as error:
-                raise ValueError(f"cannot switch to {name}: {error}") from error
+                log.warning("The restored calibration will not survive a restart: %s", error)
+                self._wearers.hold(name, calibration)
+            self._result = None
+            self._results.pop(name, None)
             self._keeper.choose(name, calibration)
 
     def status(self) -> CalibratorStatus:
@@ -109,6 +139,7 @@ class LiveCalibrator(Service):
                 calibrated=calibration is not None,
                 wearer=keeper.wearer,
                 wearers=self._wearers.names(),
+                can_restore=self._wearers.can_restore(keeper.wearer),
                 quality=_plain(calibration.quality if calibration else None),
                 problem=keeper.problem,
                 procedure=running.status(fitting=bool(self._fitting)) if running else None,
@@ -122,10 +153,14 @@ class LiveCalibrator(Service):
         with self._lock:
             if self._gathering and not self._fitting:
                 self._gathering.add_scene(frame)
+                if self._gathering.starved:
+                    self.abandon("tracking stopped")
 
     def on_sample(self, sample: GazeSample) -> None:
         with self._lock:
             self._now_ns = sample.capture_ns
+            if self._now_ns > self._tell_at_ns:
+                self._tell_of_interruption()
             if self._gathering and not self._fitting:
                 self._gathering.add_sample(sample)
                 if self._gathering.done or self._resized():
@@ -177,33 +212,68 @@ class LiveCalibrator(Service):
             if obstacle := self._save(outcome.calibration):
                 warning = f"It is in force, but will not survive a restart: {obstacle}."
                 outcome = replace(outcome, message=f"{outcome.message} {warning}")
-        procedure, ok = gathering.procedure, outcome.cause is None
-        self._result = ProcedureResult(
-            number=self._result["number"] + 1 if self._result else 1,
+        self._tell(self._record(gathering.procedure, self._next_wearer, outcome))
+
+    def _record(self, procedure: Procedure, wearer: str, outcome: Outcome) -> ProcedureResult:
+        ok, message, keeper = outcome.cause is None, outcome.message, self._keeper
+        if not ok and outcome.cause != "cancelled" and procedure != "validate" and keeper.chosen:
+            message = f"{message.rstrip('.')}. The earlier calibration of {keeper.wearer} stays."
+        log.info("The %s %s: %s", NOUNS[procedure], "succeeded" if ok else "failed", message)
+        self._result = self._results[wearer] = ProcedureResult(
+            number=next(self._numbers),
             procedure=procedure,
+            wearer=wearer,
             ok=ok,
-            message=outcome.message,
+            message=message,
             cause=outcome.cause,
             quality=_plain(outcome.quality),
         )
-        log.info(
-            "The %s %s: %s", NOUNS[procedure], "succeeded" if ok else "failed", outcome.message
-        )
-        self._announce(ProcedureEnded(self._now_ns, procedure, self._result))
-        self._announce(ProcedureStopped(self._now_ns, procedure))
+        return self._result
+
+    def _tell(self, result: ProcedureResult) -> None:
+        self._announce(ProcedureEnded(self._now_ns, result["procedure"], result))
+        self._announce(ProcedureStopped(self._now_ns, result["procedure"]))
+
+    def _tell_of_interruption(self) -> None:
+        if result := self._untold:
+            self._untold = None
+            self._tell(result)
 
     def _save(self, calibration: Calibration) -> str | None:
         """Returns what prevented it, if anything did."""
-        wearer = self._keeper.wearer
-        if not made_with_real_cameras(self._keeper.cameras) and self._wearers.has_worn_a_headset(
-            wearer
-        ):
-            return f"it would replace the one that {wearer} made with real cameras"
+        wearer, wearers = self._keeper.wearer, self._wearers
         try:
-            self._wearers.save(wearer, calibration)
+            if made_with_real_cameras(self._keeper.cameras) or not wearers.has_worn_a_headset(
+                wearer
+            ):
+                wearers.save(wearer, calibration)
+                return None
+            obstacle = f"it would replace the one that {wearer} made with real cameras"
         except OSError as error:
-            return str(error)
-        return None
+            obstacle = str(error)
+        wearers.hold(wearer, calibration)
+        return obstacle
+
+    def _stored(self, wearer: str) -> Calibration | None:
+        try:
+            return self._wearers.load(wearer)
+        except OSError as error:
+            raise ValueError(f"cannot switch to {wearer}: {error}") from error
+
+    def _check_usable(self, wearer: str, calibration: Calibration | None) -> None:
+        """Raises ValueError with the reason why it would not be in force."""
+        keeper = self._keeper
+        trial = Keeper(
+            keeper.rig, {n: it.device for n, it in keeper.cameras.items()}, calibration, wearer
+        )
+        for camera, mounted in keeper.cameras.items():
+            trial.resize(camera, mounted.size)
+        trial.require()
+
+    def _switch(self, wearer: str, calibration: Calibration | None) -> None:
+        self._result = self._results.get(wearer)
+        self._keeper.choose(wearer, calibration)
+        self._wearers.remember(wearer)
 
     def scene_lens(self, size: Size) -> Lens:
         if self._lenses:

@@ -4,13 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from calibration import fit
-from calibration.model import Calibration, MountedCamera, Quality
+from calibration.model import Calibration, Eye, MountedCamera, Quality
 from calibration.pairing import pair_traces
+from calibration.pairs import Pairs, Session
 from calibration.placing import as_when_calibrated, placed
-from calibration.refusal import Refused, rarely_seen
+from calibration.refusal import Refused, layout_fault, rarely_seen
+from calibration.verdict import judge
 from edge.calibrating.gathering import Gathering
 from edge.calibrating.settings import CalibrationSettings
+
+# An eye that looks about rests for under a second, and must not pass for one on the marker.
+MIN_LOOK_S, LOOK_DEG, LOOK_SHARE = 1.5, 1.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,10 @@ class Outcome:
     cause: str | None = None  # of a failure
     quality: Quality | None = None
     calibration: Calibration | None = None  # to put in force
+
+
+def interrupted(why: str) -> Outcome:
+    return Outcome(f"interrupted: {why} meanwhile; try again", "interrupted")
 
 
 def conclude(
@@ -33,7 +44,8 @@ def conclude(
         eyes, marker = gathering.traces()
         if not eyes:
             raise rarely_seen("left or right", "in no sample")
-        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current, swept)
+        one_look = gathering.procedure == "recentre"
+        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current, swept, one_look)
         distance_mm = gathering.distance_mm(settings.marker_mm)
         if current is None:
             made = fit.calibrate(
@@ -44,12 +56,26 @@ def conclude(
                 made = placed(made, distance_mm, settings.eyes_mm, settings.ipd_mm)
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
-        if gathering.procedure == "recentre":
+        if one_look:
             pairs = as_when_calibrated(current, pairs, distance_mm)
-            return Outcome("Recentred.", calibration=fit.recentre(current, pairs, in_use=views))
-        quality = fit.validate(current, pairs, swept)
+            return Outcome("Recentred.", calibration=_recentred(current, pairs, views))
+        return _validated(current, pairs, swept)
     except Refused as refusal:
         return Outcome(str(refusal), refusal.cause)
-    if (quality.accuracy_deg or 0) > fit.TOLERANCE_DEG:
-        return Outcome(f"{quality.summary()} Recentre, or calibrate again.", "inaccurate", quality)
+
+
+def _recentred(
+    current: Calibration, pairs: Mapping[Eye, Pairs], views: Mapping[Any, MountedCamera]
+) -> Calibration:
+    if max(np.ptp(rows.time_s) for rows in pairs.values()) < MIN_LOOK_S:
+        raise Refused("too_brief", "keep looking at the marker's dot until the look is over")
+    return fit.recentre(current, pairs, views, LOOK_DEG, LOOK_SHARE)
+
+
+def _validated(current: Calibration, pairs: Mapping[Eye, Pairs], swept: bool) -> Outcome:
+    quality, fault = judge(current, pairs, swept=swept)
+    # Gaze that is right at one place may be far off at the others.
+    fault = fault or layout_fault(Session(pairs, current.lens, swept).target_rays(), swept)
+    if fault:
+        return Outcome(f"{fault}. {quality.summary()}", fault.cause, quality)
     return Outcome(quality.summary(), None, quality)

@@ -122,12 +122,12 @@ def calibrate(
     tolerance = tolerance or jobs.TOLERANCES_DEG[rig.name]
     try:
         if earlier is None:
-            calibration, quality = jobs.make(evidence, lens, tolerance)
+            calibration, quality, fault = jobs.make(evidence, lens, tolerance)
             calibration = placed(calibration, distance_mm) if distance_mm else calibration
         elif recentre:
-            calibration, quality = jobs.recentre(evidence, earlier, distance_mm)
+            calibration, quality, fault = jobs.recentre(evidence, earlier, tolerance, distance_mm)
         else:
-            calibration, quality = jobs.validate(evidence, earlier, tolerance)
+            calibration, quality, fault = jobs.validate(evidence, earlier, tolerance)
     except Refused as refusal:
         if as_json:
             fields = {"accepted": False, "cause": refusal.cause, "message": str(refusal)}
@@ -143,9 +143,9 @@ def calibrate(
 
         write_atomically(picture, cv2.imencode(".png", error_picture(quality))[1].tobytes())
     if as_json:
-        click.echo(
-            json.dumps({"accepted": True, "eyes": list(calibration.eyes), **quality.model_dump()})
-        )
+        verdict = {"cause": fault.cause, "message": str(fault)} if fault else {}
+        figures = {"eyes": list(calibration.eyes), **quality.model_dump()}
+        click.echo(json.dumps({"accepted": not fault, **verdict, **figures}))
     else:
         click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
 

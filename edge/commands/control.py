@@ -118,9 +118,21 @@ def wearer(place: Path | None, name: str) -> None:
     """Switch to the stored calibration of NAME."""
     ask(socket := find_socket(place), "select_wearer", wearer=name)
     now = ask(socket, "status")["calibration"]
-    if now["wearer"] not in now["wearers"]:
+    if now["problem"]:
+        click.echo(f"Gaze has stopped: {now['problem']}.", err=True)
+    elif now["wearer"] not in now["wearers"]:
         stored = ", ".join(now["wearers"]) or "none"
         click.echo(f"{name} has no calibration, so gaze has stopped. Stored: {stored}.", err=True)
+
+
+@control.command()
+@click.pass_obj
+def restore(place: Path | None) -> None:
+    """Bring back the wearer's previous calibration. Repeat it to go further back."""
+    ask(socket := find_socket(place), "restore")
+    click.echo(
+        f"Restored the previous calibration of {ask(socket, 'status')['calibration']['wearer']}."
+    )
 
 
 @control.command()

@@ -78,6 +78,9 @@ class Control(Protocol):
 
     def select_wearer(self, wearer: str) -> None: ...
 
+    def restore(self) -> None:
+        """Brings back the wearer's previous calibration."""
+
     def start_recording(self, name: str | None = None) -> Path: ...
 
     def stop_recording(self) -> None: ...

@@ -44,6 +44,7 @@ class ProcedureStatus(TypedDict):
 class ProcedureResult(TypedDict):
     number: int
     procedure: Procedure
+    wearer: str
     ok: bool
     message: str
     cause: str | None
@@ -73,6 +74,7 @@ class CalibratorStatus(TypedDict):
     calibrated: bool
     wearer: str
     wearers: list[str]
+    can_restore: bool
     quality: PlainQuality | None
     problem: str | None
     procedure: ProcedureStatus | None

@@ -42,6 +42,7 @@ class Console(Output):
             command("finish", control.finish),
             command("cancel", control.cancel),
             command("select_wearer", control.select_wearer, _Wearer),
+            command("restore", control.restore),
             command("start_recording", control.start_recording, _Recording),
             command("stop_recording", control.stop_recording),
             web.get("/marker.svg", _marker),

@@ -191,3 +191,13 @@ def test_other_cameras_are_refused(calibration, views, message):
 def test_an_eye_of_unknown_size_must_lie_in_the_image():
     with pytest.raises(ValueError, match="outside the 64×64 image"):
         calibrate(right(held(FIVE)), LENS).adapted_to({"right": MountedCamera(size=(64, 64))})
+
+
+@pytest.mark.parametrize("target", range(5))
+@pytest.mark.parametrize("way", [(1, 0), (0, 1), (-0.7, 0.7)])
+def test_five_points_with_one_missed_are_refused(target, way):
+    rays = LENS.rays(np.array(FIVE, float))
+    aside = np.cross(rays[target], [-way[1], way[0], 0])
+    rays[target] += np.tan(np.radians(6.7)) * aside / np.linalg.norm(aside)
+    with pytest.raises(Refused, match="wearer not following"):
+        calibrate(right(held(FIVE, 0.1), looked_px=held(LENS.pixels(rays), 0.1)), LENS)

@@ -1,21 +1,25 @@
 // Polls the daemon, and keeps the header and the stream's figures up to date.
 
 import { $, api, element, say, sleep } from "/shared/api.js";
-import { abandonCalibration, showCalibration } from "./calibration.js";
+import { showCalibration, showNoAnswer } from "./calibration.js";
 import { showCameras, showLive } from "./cameras.js";
 import { command, fixed, showFigures, showPill } from "./widgets.js";
 
+const STATUS_PATIENCE_MS = 3000; // a daemon that has frozen must not seem to be streaming
+
 let recording = false;
+let answeredBy = null; // the daemon's side process, or null while there is no answer
 
 /** The next request waits for this one's answer, so a slow link lowers the rate and never lags. */
-async function poll(name, periodMs, show, onError) {
+async function poll(name, periodMs, show, onError, patienceMs) {
   for (;;) {
     const pause = sleep(periodMs);
-    try {
-      if (!document.hidden) await show(await api(name));
-    } catch (error) {
-      onError?.(error);
-      await sleep(1000);
+    if (!document.hidden) {
+      const failed = (error) => {
+        onError?.(error);
+        return sleep(1000);
+      };
+      await api(name, undefined, patienceMs).then(show, failed).catch(reportError);
     }
     await pause;
   }
@@ -56,6 +60,8 @@ function showRecording({ active, path, seconds, error }) {
 }
 
 function showStatus(status) {
+  if (status.side_pid !== answeredBy) say($("refusal"), "");
+  answeredBy = status.side_pid;
   const lost = Object.values(status.cameras).some((camera) => camera.lost);
   if (lost) showHealth("camera lost", "bad");
   else showHealth(status.healthy ? "streaming" : "no frames", status.healthy ? "good" : "warn");
@@ -65,9 +71,12 @@ function showStatus(status) {
   showCalibration(status);
 }
 
-$("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
-poll("status", 200, showStatus, (error) => {
+function showOffline(error) {
+  answeredBy = null;
   showHealth("offline", "bad", error.message);
-  abandonCalibration();
-});
+  showNoAnswer();
+}
+
+$("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
+poll("status", 200, showStatus, showOffline, STATUS_PATIENCE_MS);
 poll("live", 66, showLive);

@@ -4,7 +4,7 @@ export const $ = (id) => document.getElementById(id);
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A GET, or a POST when there is a body. A refusal throws the server's own words. */
-export async function api(name, body) {
+export async function api(name, body, patienceMs = 15000) {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
@@ -12,11 +12,13 @@ export async function api(name, body) {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
     headers,
-    signal: AbortSignal.timeout(15000),
+    signal: AbortSignal.timeout(patienceMs),
   }).catch(() => {
     throw new Error("No answer from gazed. Is it still running?");
   });
-  const answer = await response.json().catch(() => ({ error: response.statusText }));
+  const answer = await response.json().catch(() => {
+    throw new Error(response.ok ? "The answer from gazed broke off." : response.statusText);
+  });
   if (!response.ok) throw new Error(sentence(answer.error));
   return answer;
 }

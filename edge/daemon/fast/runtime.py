@@ -112,6 +112,8 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         while not side.ended(0.05):
             if stop.signalled:
                 side.hang_up(promptly=True)
+        for reply in side.replies:  # such as that a calibration was cut short
+            senders.reply(reply)
         side.check()
         log.info("%s", loop.summary())
         if side.recording_fault and settings.recording.at_start and not stop.signalled:

@@ -14,7 +14,13 @@ from edge import __version__
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
 from edge.calibrating.surfaces import SurfaceStore
-from edge.core.notices import Annotation, Notice, RecordingStopped
+from edge.core.notices import (
+    Annotation,
+    Notice,
+    ProcedureStarted,
+    ProcedureStopped,
+    RecordingStopped,
+)
 from edge.core.services import Control, Services
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
@@ -22,6 +28,7 @@ from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
 from edge.daemon.mounting import checked_eyes, own_lens, own_marker_mm
 from edge.daemon.side.monitor import Monitor
 from edge.daemon.side.serial_commands import SerialCommands
+from edge.daemon.side.unfinished import ProcedureNote, Unfinished
 from edge.files.folders import state_folder
 from edge.outputs.output import Guarded, Host
 from edge.outputs.table import OUTPUTS
@@ -66,7 +73,13 @@ class DaemonControl:
             self.recorder.store_tags,
             lambda placements: link.send(Placed(placements)),
         )
-        self.commands = SerialCommands(self, link.send)
+        self._note = ProcedureNote(briefing.pid)
+        self.commands = SerialCommands(self, link.send, self._note.add)
+        if unfinished := self._note.take_over():
+            result = self._calibrator.was_interrupted(
+                unfinished.procedure, unfinished.wearer, time.monotonic_ns()
+            )
+            self.commands.owe(unfinished.command, result)
         self.outputs = []
         for name, table in settings.outputs.items():
             memory = partial(briefing.remembered.get, name), partial(self._remember, name)
@@ -119,6 +132,12 @@ class DaemonControl:
     def select_wearer(self, wearer: str) -> None:
         self._calibrator.select_wearer(wearer)
 
+    def restore(self) -> None:
+        self._calibrator.restore()
+
+    def stop_procedure(self) -> None:
+        self._calibrator.abandon("gazed was stopped")
+
     def start_recording(self, name: str | None = None) -> Path:
         return self.recorder.start(name)
 
@@ -141,6 +160,10 @@ class DaemonControl:
     def _announce(self, notice: Notice) -> None:
         if isinstance(notice, RecordingStopped) and notice.error:
             self._link.send(RecordingBroke(f"{notice.path} is incomplete: {notice.error}"))
+        elif isinstance(notice, ProcedureStarted):
+            self._note.write(Unfinished(procedure=notice.procedure, wearer=notice.wearer))
+        elif isinstance(notice, ProcedureStopped):
+            self._note.remove()
         self.notices.append(notice)
         self._wake()
 

@@ -186,4 +186,5 @@ def main() -> None:
             return
         link.send(Ready())
         loop.run()
+        loop.control.stop_procedure()
         loop.settle()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,32 +11,8 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers, starting_calibration
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.rehearsal import Rehearsal
-from firmware_bridge.sample import EyeSample, EyeState
+from tests.edge.calibrating.conftest import QUICK, error_deg, rehearse
 from tests.edge.daemon.conftest import wait_for
-
-QUICK = "sim:eye_hz=30,scene_hz=10"
-
-
-@pytest.fixture
-def settings(tmp_path):
-    return CalibrationSettings(folder=tmp_path / "wearers", sweep_s=5, slippage=False)
-
-
-def rehearse(settings, options="task=sweep"):
-    """With exact pupils, which is quick. The marker is still found in rendered images."""
-
-    def see(eye, time_s):
-        if rig.headset.truth(time_s).openness < 0.5:
-            return EyeSample(EyeState.CLOSED)
-        return EyeSample(EyeState.OPEN, *rig.headset.pupil(eye, time_s), 1.0)
-
-    rig = Rehearsal(VirtualHeadset(f"{QUICK},{options}"), settings, see)
-    return rig
-
-
-def error_deg(rig, options="wearer=0", seconds=2):
-    rig.headset = VirtualHeadset(f"{QUICK},task=explore,{options}")
-    return rig.headset.errors_deg(rig.play(seconds)).mean()
 
 
 @pytest.mark.parametrize("camera", ["right", "scene"])
@@ -89,7 +66,7 @@ def test_validation_shows_a_slip_and_recentring_mends_it(settings):
     rig.headset = VirtualHeadset(f"{QUICK},{slip}")
     result = rig.perform("validate")
     assert result["cause"] == "inaccurate" and result["quality"]["accuracy_deg"] > 4
-    assert rig.perform("recentre")["ok"]
+    assert any(rig.perform("recentre")["ok"] for _ in range(2))  # the wearer may glance away
     assert error_deg(rig, slip) < 0.7
     assert starting_calibration(settings) == rig.keeper.in_force
 
@@ -163,3 +140,62 @@ def test_requests_that_cannot_be_met_say_why(settings):
     calibrator = LiveCalibrator(settings, Keeper("headset", {"right": ""}), print)
     with pytest.raises(ValueError, match="no scene camera"):
         calibrator.start("calibrate")
+
+
+@pytest.fixture(params=["intrinsics=1", "realistic=1,wearer=1"])
+def worn(request, settings):
+    """A calibrated rig, and a way to change what its wearer does."""
+    rig = rehearse(settings, request.param)
+    assert rig.perform("calibrate", "Ana")["ok"]
+
+    def change(options):
+        rig.headset = VirtualHeadset(f"{QUICK},{request.param},{options}")
+
+    return rig, change
+
+
+def test_no_validation_passes_wrongly(worn):
+    rig, change = worn
+    assert rig.perform("validate")["ok"]
+    change("slip_mm=1,slip_s=0")
+    assert rig.perform("validate")["cause"] == "inaccurate"
+    change("reach_deg=1")
+    assert "turn the head further" in rig.perform("validate")["message"]
+
+    change("")
+    truth, shut_s = rig.headset.truth, rig.time_s + 1
+    rig.headset.truth = lambda time_s: replace(truth(time_s), openness=time_s < shut_s)
+    result = rig.perform("validate")
+    assert result["cause"] == "pupil_rarely_seen" and result["quality"]["data_loss"] > 0.8
+
+
+def test_looking_about_never_recentres(worn, settings):
+    rig, change = worn
+    good = rig.keeper.chosen
+    change("task=explore")
+    for _ in range(8):
+        assert rig.perform("recentre")["cause"] == "wearer_not_following"
+    rig.calibrator.start("recentre")
+    rig.play(0.7)
+    rig.calibrator.finish()
+    wait_for(lambda: not rig.calibrator.status()["procedure"])
+    assert rig.calibrator.status()["result"]["cause"] == "too_brief"
+    assert rig.keeper.chosen == good == starting_calibration(settings)
+
+
+def test_a_refused_sweep_says_what_to_do_and_what_stays(settings):
+    rig = rehearse(settings)
+    rig.perform("calibrate", "Ana")
+    rig.headset = VirtualHeadset(f"{QUICK},reach_deg=1")
+    message = rig.perform("calibrate")["message"]
+    assert "turn the head further" in message and "corners" not in message
+    assert message.endswith("The earlier calibration of Ana stays.")
+
+
+def test_a_procedure_fails_when_samples_stop_coming(settings):
+    rig = rehearse(settings.model_copy(update={"sweep_s": 10}))
+    rig.calibrator.start("calibrate")
+    rig.play(0.5)
+    for camera, frame in rig.headset.frames(0.5, 6, ["scene"]):
+        rig.calibrator.on_frame(camera, frame)
+    assert rig.calibrator.status()["result"]["cause"] == "interrupted"

@@ -1,3 +1,4 @@
+import csv
 import json
 from contextlib import closing
 from pathlib import Path
@@ -159,3 +160,43 @@ def test_from_a_recording_of_both_eyes_side_by_side():
     fitted = report("--eye recording --targets targets.csv --intrinsics scene.json --out a.json")
     assert fitted["accuracy_deg"] < 1
     assert load_calibration(Path("a.json")).eyes["right"].centre_px[0] > 192
+
+
+@pytest.mark.parametrize("lens", ["", "--intrinsics scene.json"])
+def test_a_validation_that_is_far_off_is_not_accepted(lens):
+    calibrate(f"--pairs pairs.csv {lens} --out a.json")
+    write_pairs("later.csv", FIVE, true_eye().shifted((12, 12)))
+    later = report("--pairs later.csv --validate a.json")
+    assert (later["accepted"], later["cause"]) == (False, "inaccurate")
+    assert later["accuracy_px"] > 150
+    assert "Failed, inaccurate" in calibrate("--pairs later.csv --validate a.json")
+    assert report("--pairs pairs.csv --validate a.json")["accepted"]
+
+
+def test_the_tolerance_counts_in_recentring():
+    calibrate("--pairs pairs.csv --intrinsics scene.json --out a.json")
+    write_pairs("look.csv", FIVE, true_eye(turn_deg=45))
+    command = "--pairs look.csv --recentre a.json --out b.json"
+    assert "rested on the marker for 20%" in calibrate(command, fails=True)
+    assert report(f"{command} --tolerance 20")["accepted"]
+
+
+def test_swapped_eyes_are_named_and_not_scored(real_data):
+    data = real_data / "pairs" / "binocular"
+    calibrate(f"--pairs '{data}/pairs.csv' --intrinsics '{data}/scene.json' --out a.json")
+    rows = list(csv.DictReader((data / "validation.csv").read_text().splitlines()))
+    other = {"0": "1", "1": "0", "left": "right", "right": "left"}
+    lines = [",".join((row | {"eye": other[row["eye"]]}).values()) for row in rows]
+    Path("swapped.csv").write_text("\n".join([",".join(rows[0]), *lines]))
+    output = calibrate("--pairs swapped.csv --validate a.json --json", fails=True)
+    assert '"cause": "swapped_eyes"' in output and '"accuracy_deg": null' in output
+
+
+def test_a_calibration_from_pairs_holds_only_for_its_own_kind_of_camera():
+    calibrate("--pairs pairs.csv --out sizeless.json")
+    refusal = calibrate("--pairs pairs.csv --face --validate sizeless.json", fails=True)
+    assert "made with a headset" in refusal
+
+    write_pairs("flat.csv", NINE, true_eye().shifted((20, -45)))
+    calibrate("--pairs flat.csv --eye-size 240x100 --out infrared.json")
+    assert report("--pairs flat.csv --eye-size 240x100 --validate infrared.json")["accepted"]

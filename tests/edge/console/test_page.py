@@ -38,6 +38,10 @@ def console(tmp_path, source, sweep_s=10):
             daemon.terminate()
 
 
+def type_wearer(browser, name):
+    browser.find("#wearer").send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, name, Keys.TAB)
+
+
 def calibrate(browser):
     browser.find("#calibrate").click()
     browser.shows("#guidance", "Look at the marker")
@@ -45,7 +49,7 @@ def calibrate(browser):
 
 
 def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
-    with console(tmp_path, "sim:eye_hz=30,scene_hz=15") as (browser, daemon):
+    with console(tmp_path, "sim:realistic=1,eye_hz=30,scene_hz=15") as (browser, daemon):
         browser.shows("#scene .pill", "not calibrated")
         for eye in ("#right", "#left"):
             browser.shows(f"{eye} .pill", "open")
@@ -56,11 +60,11 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
         assert "onnxruntime" in browser.find("#backend").text
         assert not browser.find("#validate").is_enabled()
 
-        browser.find("#wearer").send_keys(Keys.CONTROL, "a", Keys.NULL, "ada")
+        type_wearer(browser, "ada")
         calibrate(browser)
-        browser.shows("#calibrated", "in force")
+        browser.shows("#in-force", "In force: ada")
         browser.shows("#scene .pill", "gaze ")
-        assert float(re.search(r"Accuracy\s+([\d.]+)°", browser.find("#scores").text)[1]) < 2
+        assert float(re.search(r"Accuracy\s+([\d.]+) px", browser.find("#scores").text)[1]) < 14
         assert browser.execute_script(COLOURS, browser.find("#errors")) > 10
         assert browser.find("#wearers option").get_attribute("value") == "ada"
 

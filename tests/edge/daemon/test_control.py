@@ -19,27 +19,31 @@ from firmware_bridge import NoGaze, wire
 from firmware_bridge.commands import Action, Command, Outcome, Reply
 from tests.edge.daemon.conftest import wait_for
 
+REALISTIC = "sim:realistic=1,eye_hz=30,scene_hz=15"
+
 
 def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, play, gazed, tmp_path):
     config = tmp_path / "gazed.toml"
     config.write_text("smoothing = true")
-    arguments = ["--config", config, "--eye", "sim:eye_hz=30", "--scene", "sim:scene_hz=15"]
+    arguments = ["--config", config, "--eye", REALISTIC, "--scene", REALISTIC]
     daemon = start(*arguments)
     assert "Healthy" in gazed("control", "health", "--wait", 60).stdout
     daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
 
     result = json.loads(gazed("control", "calibrate", "--wearer", "ada", "--json").stdout)
-    assert result["quality"]["accuracy_deg"] < 2
+    assert result["quality"]["accuracy_px"] < 14
 
     def on_target(sample):
-        truth = VirtualHeadset().truth(sample.capture_ns / 1e9).gaze_px
+        truth = VirtualHeadset(REALISTIC).truth(sample.capture_ns / 1e9).gaze_px
         return sample.valid and (sample.gaze_x, sample.gaze_y) == pytest.approx(truth, abs=10)
 
     daemon.stream.until(on_target)
-    assert "wearer ada, in use, accuracy" in gazed("control", "status").stdout
+    assert "wearer ada, in use" in gazed("control", "status").stdout
     assert "Accuracy" in gazed("control", "validate").stdout
     # The virtual wearer sometimes glances away, and that look is rightly refused.
     wait_for(lambda: CliRunner().invoke(control, ["recentre"]).exit_code == 0, "a recentring")
+    daemon.stream.until(on_target)
+    assert "previous calibration of ada" in gazed("control", "restore").stdout
     daemon.stream.until(on_target)
     assert "Stored: ada." in gazed("control", "wearer", "bob").stderr
     daemon.stream.until(lambda s: s.reason is NoGaze.UNCALIBRATED)
