@@ -61,6 +61,7 @@ class PageServer:
         host, port = listener.getsockname()[:2]
         address = ipaddress.ip_address(host)
         token = settings.token or (None if address.is_loopback else secrets.token_urlsafe(16))
+        self.settings = settings.model_copy(update={"port": port, "token": token})  # as served
         if address.is_unspecified:
             host = socket.gethostname()
         elif address.version == 6:

@@ -47,7 +47,11 @@ class Console(Output):
             command("stop_recording", control.stop_recording),
             web.get("/marker.svg", _marker),
         ]
-        self._server = PageServer(settings, CONSOLE_PAGE, routes)
+        # An open page must find a restarted side process at the same port, with the same token.
+        self._server = PageServer(
+            settings.model_copy(update=host.recall() or {}), CONSOLE_PAGE, routes
+        )
+        host.remember(self._server.settings.model_dump(include={"port", "token"}))
         self.address = url = self._server.url
         # A token from the settings is good for every later run, and a journal is kept.
         secret = settings.token and "JOURNAL_STREAM" in os.environ
