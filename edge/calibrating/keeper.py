@@ -108,6 +108,14 @@ class Keeper:
             self.problem or f"the wearer {self.wearer!r} has no calibration; calibrate first"
         )
 
+    def adapted(self, calibration: Calibration) -> Calibration:
+        """As it would be in force. Raises ValueError with the reason why it would not be."""
+        if not any(eye in self._devices and eye in calibration.eyes for eye in EYES):
+            raise ValueError(
+                f"it is for the {next(iter(calibration.eyes))} eye, which has no camera"
+            )
+        return calibration.adapted_to(self.cameras, self.rig, self._lenses)
+
     def remembering(self, calibration: Calibration) -> Calibration:
         """Adds the memory that it lacks to what the procedure under way has made or passed."""
         fitting = [eye for eye, seat in self.wearing.seats.items() if seat.state == "checked"]
@@ -122,12 +130,9 @@ class Keeper:
         in_force, problem = None, None
         if self.chosen and not self.awaits_scene:
             try:
-                in_force = self.chosen.adapted_to(self.cameras, self.rig, self._lenses)
+                in_force = self.adapted(self.chosen)
             except ValueError as error:
                 problem = str(error)
-            if not any(eye in self._devices and eye in self.chosen.eyes for eye in EYES):
-                eye = next(iter(self.chosen.eyes))
-                in_force, problem = None, f"it is for the {eye} eye, which has no camera"
         self.in_force, self.problem = in_force, problem
         self._wear()
 

@@ -261,14 +261,12 @@ class LiveCalibrator(Service):
             raise ValueError(f"cannot switch to {wearer}: {error}") from error
 
     def _check_usable(self, wearer: str, calibration: Calibration | None) -> None:
-        """Raises ValueError with the reason why it would not be in force."""
-        keeper = self._keeper
-        trial = Keeper(
-            keeper.rig, {n: it.device for n, it in keeper.cameras.items()}, calibration, wearer
-        )
-        for camera, mounted in keeper.cameras.items():
-            trial.resize(camera, mounted.size)
-        trial.require()
+        if calibration is None:
+            raise ValueError(f"the wearer {wearer!r} has no calibration; calibrate first")
+        try:
+            self._keeper.adapted(calibration)
+        except ValueError as error:
+            raise ValueError(f"that calibration of {wearer} cannot be used: {error}") from None
 
     def _switch(self, wearer: str, calibration: Calibration | None) -> None:
         self._result = self._results.get(wearer)

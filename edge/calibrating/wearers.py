@@ -80,9 +80,9 @@ class Wearers:
     def hold(self, wearer: str, calibration: Calibration) -> None:
         self._held[wearer] = calibration
 
-    def save(self, wearer: str, calibration: Calibration, keep_earlier: bool = True) -> None:
+    def save(self, wearer: str, calibration: Calibration) -> None:
         path, earlier = self._path(wearer), self._earlier(wearer)
-        if keep_earlier and path.exists():
+        if path.exists():
             self._set_aside(wearer, max(earlier, default=0) + 1)
         save_calibration(path, calibration)
         self._held.pop(wearer, None)

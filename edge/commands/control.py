@@ -14,6 +14,13 @@ from edge.core.status import Status
 from edge.daemon.control_socket import ask, find_socket
 
 POLL_S = 0.1
+FITS = {
+    "off": "unchecked",
+    "checking": "unchecked, no gaze",
+    "watching": "as when calibrated",
+    "compensating": "compensated",
+    "lost": "LOST, no gaze",
+}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 with_points = click.option(
@@ -212,15 +219,20 @@ def _describe(now: Status) -> Iterator[str]:
         )
     if dropped := [f"{count} {place}" for place, count in now["dropped"].items() if count]:
         yield row("dropped", *dropped)
-    accuracy_deg = (calibration["quality"] or {}).get("accuracy_deg")
     yield row(
         "calibration",
         f"wearer {calibration['wearer']}",
         "in use" if calibration["calibrated"] else calibration["problem"] or "none",
-        accuracy_deg and f"accuracy {accuracy_deg:.2f}°",
         calibration["procedure"] and "{name} at {progress:.0%}".format(**calibration["procedure"]),
-        calibration["slippage"]["message"],
     )
+    if calibration["calibrated"]:
+        fit = calibration["slippage"]
+        yield row(
+            "fit",
+            FITS["off" if fit["state"] == "watching" and not fit["remembered"] else fit["state"]],
+            fit["error_deg"] and f"estimated error {fit['error_deg']:.1f}°",
+            fit["message"],
+        )
     for title, surface in now["surfaces"].items():
         seen, tags = len(surface["tags_seen"]), len(surface["tags"])
         yield row("surface", title, f"seen by {seen} of {tags} tags" if seen else "not seen")

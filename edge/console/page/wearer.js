@@ -5,9 +5,9 @@ import { showQuality } from "./quality.js";
 import { command, showPill } from "./widgets.js";
 
 const FITS = {
-  off: ["fit not checked", "warn"],
+  off: ["fit unchecked", "warn"],
   checking: ["checking the fit", "warn"],
-  watching: ["in force", "good"],
+  watching: ["fits", "good"],
   compensating: ["slip compensated", "good"],
   lost: ["fit lost", "bad"],
 };
@@ -56,9 +56,10 @@ export function showWearer(newest, busy) {
 
 function showFit() {
   const { calibrated, problem, slippage } = calibration;
-  const [text, tone] = calibrated ? FITS[slippage.state] : [problem ? "set aside" : "none yet", "warn"];
+  const state = slippage.state === "watching" && !slippage.remembered ? "off" : slippage.state;
+  const [text, tone] = calibrated ? FITS[state] : [problem ? "set aside" : "none yet", "warn"];
   showPill($("calibrated"), text, tone);
-  const error = slippage.error_deg && `Gaze is now about ${slippage.error_deg.toFixed(1)}° off.`;
+  const error = slippage.error_deg && `Estimated error now: ${slippage.error_deg.toFixed(1)}°.`;
   say($("fit"), calibrated && [error, sentence(slippage.message)].filter(Boolean).join(" "));
   $("fit").className = tone === "good" ? "muted" : tone;
 }

@@ -69,8 +69,11 @@ class SerialCommands(Service):
     ) -> None:
         status = self._control.status()
         calibration = status["calibration"]
+        accuracy_deg = quality["accuracy_deg"] if quality else None
         if command.action is Action.STATUS:
-            quality, message = calibration["quality"], calibration["problem"] or ""
+            fit, made = calibration["slippage"], calibration["quality"] or {}
+            accuracy_deg = made.get("accuracy_deg") if fit["state"] == "off" else fit["error_deg"]
+            message = calibration["problem"] or fit["message"]
         self._send(
             Reply(
                 command.action,
@@ -79,7 +82,7 @@ class SerialCommands(Service):
                 calibrated=calibration["calibrated"],
                 busy=calibration["procedure"] is not None,
                 recording=status["recording"]["active"],
-                accuracy_deg=quality["accuracy_deg"] if quality else None,
+                accuracy_deg=accuracy_deg,
                 message=message,
             )
         )

@@ -38,7 +38,8 @@ def test_a_live_calibration_reaches_the_stream_and_the_next_run(start, play, gaz
         return sample.valid and (sample.gaze_x, sample.gaze_y) == pytest.approx(truth, abs=10)
 
     daemon.stream.until(on_target)
-    assert "wearer ada, in use" in gazed("control", "status").stdout
+    shown = gazed("control", "status").stdout
+    assert "wearer ada, in use" in shown and "estimated error" in shown and "accuracy" not in shown
     assert "Accuracy" in gazed("control", "validate").stdout
     # The virtual wearer sometimes glances away, and that look is rightly refused.
     wait_for(lambda: CliRunner().invoke(control, ["recentre"]).exit_code == 0, "a recentring")
