@@ -5,6 +5,7 @@ refraction makes it rounder than a bare disc would be (Mathur, Gehrmann and Atch
 """
 
 from collections.abc import Sequence
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ PRIORS = {
     "log_foreshortening": (0.0, 0.1),  # corneas differ, and trackers round shapes off
 }
 MEANS, DEVIATIONS = np.array(list(PRIORS.values())).T
+MOST = 6.0  # of any of them, so that a wild trial step stays finite
 SLIP_DEVIATIONS = np.array([0.2, 0.2, 0.05])  # in radii, and the logarithm of the scale
 START_RADII = np.array([0.5, 0.7, 1.0, 1.4, 2.0])
 START_LOOKS = 8
@@ -64,7 +66,7 @@ class BallFit:
         self._optics = optics
         self.take(looks)
         self._origin_px = complex(self._pupil_px.mean())
-        self._unit_px = RADII_PER_PUPIL * _median([look.size_px for look in looks])
+        self._unit_px = RADII_PER_PUPIL * median([look.size_px for look in looks])
         self.scores = best_of(self._errors, self._starts(), SHAPE_NOISE, SHAPE_KNEE)[0]
         self.cost = np.inf
         self._curvature = np.eye(len(PRIORS))
@@ -91,12 +93,12 @@ class BallFit:
         centre_px, radius_px, strain, perspective, oval, _ = (part.item() for part in parts)
         shapes, depths = self._predict(parts, self._pupil_px)
         widths_px = (self._irises_px * depths)[self._has_iris].tolist()
-        px_per_mm = _median(widths_px) / IRIS_MM if widths_px else radius_px / RADIUS_MM
+        px_per_mm = median(widths_px) / IRIS_MM if widths_px else radius_px / RADIUS_MM
         middle_px = self._optics.middle_px
         ball = Ball(centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px)
         variances = np.linalg.inv(self._curvature).diagonal()[:2] * DEVIATIONS[:2] ** 2
         deviation = float(variances.sum() ** 0.5 * self._unit_px / radius_px)
-        return ball, _median((abs(shapes - self._shapes) * self._weights).tolist()), deviation
+        return ball, median((abs(shapes - self._shapes) * self._weights).tolist()), deviation
 
     def misfits(self, ball: Ball, looks: Sequence[Look], slips: np.ndarray) -> np.ndarray:
         """(m, looks, 3) errors of shape and iris, after (m, 3) slips in standard scores."""
@@ -115,7 +117,7 @@ class BallFit:
 
     def _parts(self, scores: np.ndarray) -> tuple[Any, ...]:
         """For (..., 9) scores, each (..., 1)."""
-        values = (MEANS + scores * DEVIATIONS).T[..., None]
+        values = (MEANS + scores * DEVIATIONS).clip(-MOST, MOST).T[..., None]
         x, y, log_radius, stretch, shear, oval_x, oval_y, log_perspective, log_gain = values
         radius_px, (_, width_px, focal_px, sideways) = (
             self._unit_px * np.exp(log_radius),
@@ -179,7 +181,7 @@ class BallFit:
 def slip_of(ball: Ball, scores: Any) -> tuple[Any, Any]:
     """The shift in pixels and the scale that three standard scores stand for."""
     x, y, log_scale = (score * each for score, each in zip(scores, SLIP_DEVIATIONS, strict=True))
-    return ball.radius_px * (x + 1j * y), np.exp(log_scale)
+    return ball.radius_px * (x + 1j * y), np.exp(np.clip(log_scale, -1, 1))
 
 
 def _columns(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -189,7 +191,3 @@ def _columns(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _weights(shapes: np.ndarray) -> np.ndarray:
     return 1 / (1 + (abs(shapes) / STEEP_SHAPE) ** 2)
-
-
-def _median(values: list[float]) -> float:
-    return sorted(values)[len(values) // 2]

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from copy import copy
 from functools import partial
 from math import inf, isnan, nan
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Rests:
         self._looked_px = complex(inf)
         self._since_ns = self._last_ns = 0
         self._hidden_ns: int | None = None
-        self._rows: list[tuple[complex, complex, float, float]] | None = None
+        self._rows: list[tuple[complex, complex, float, float | None]] | None = None
 
     def hide(self, time_ns: int) -> None:
         """A lid bends the pupil's outline before it is noticed, and for a while afterwards."""
@@ -58,7 +59,7 @@ class Rests:
             self._place_px, self._reach_px = pupil_px, REST_PUPILS * outline[0]
             self._since_ns, self._rows = time_ns, []
         if self._rows is not None:
-            self._rows.append((pupil_px, outline[1], outline[0], iris_px or nan))
+            self._rows.append((pupil_px, outline[1], outline[0], iris_px))
             self._last_ns = time_ns
             if time_ns - self._since_ns >= MOST_REST_NS:
                 look = self._finish()
@@ -68,7 +69,9 @@ class Rests:
         rows, self._rows = self._rows, None
         if not rows or self._last_ns - self._since_ns < LEAST_REST_NS:
             return None
-        pupil_px, shape, size_px, iris_px = (sum(it) / len(rows) for it in zip(*rows, strict=True))
+        *columns, irises_px = zip(*rows, strict=True)
+        pupil_px, shape, size_px = (sum(column) / len(rows) for column in columns)
+        iris_px = median(known) if (known := [it for it in irises_px if it]) else nan
         if abs(pupil_px - self._looked_px) <= REST_PUPILS * size_px:
             return None
         self._looked_px = pupil_px
@@ -210,8 +213,8 @@ class BallLearner:
             look = _blended(place, look, 1 / visits)
         self._places = [*places[1 - MOST_PLACES :], (look, visits)]
         if not self.ball:
-            widths_px = sorted(it.iris_px for it, _ in self._places if not isnan(it.iris_px))
-            self.ruler = Ruler(widths_px[len(widths_px) // 2]) if widths_px else None
+            widths_px = [it.iris_px for it, _ in self._places if not isnan(it.iris_px)]
+            self.ruler = Ruler(median(widths_px)) if widths_px else None
 
     def _refit(self, fit: BallFit, steps: int) -> Iterator[None]:
         looks = [place for place, _ in self._places]
@@ -222,16 +225,14 @@ class BallLearner:
         # A young fit is closer to its own few looks than it will be to the next ones.
         self._misfit = max(misfit, LEAST_MISFIT) * (1 + LEAST_PLACES / len(looks))
         spread = float(np.std([look.pupil_px for look in looks])) / ball.radius_px
-        if self.ball or (
-            deviation < MOST_DEVIATION and misfit < MOST_MISFIT and spread > LEAST_SPREAD
-        ):
-            self.ball = ball
+        sure = deviation < MOST_DEVIATION and misfit < MOST_MISFIT and spread > LEAST_SPREAD
+        self.ball = ball if sure or (self.ball and misfit < 2 * MOST_MISFIT) else None
 
 
 def _misfit(fit: BallFit, ball: Ball, looks: list[Look]) -> float:
     """The typical one."""
     errors = fit.misfits(ball, looks, np.zeros((1, 3)))[0]
-    return float(np.sort(np.linalg.norm(errors, axis=1))[len(looks) // 2])
+    return median(np.linalg.norm(errors, axis=1).tolist())
 
 
 def _converge(fit: BallFit, steps: int) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """`gazed report`."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -14,10 +15,13 @@ from edge.sources.bare_video import BareVideo
 @click.command(epilog="Example: gazed report recordings/walk --out walk.html")
 @click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The HTML file.")
-def report(folder: Path, out: Path) -> None:
+@click.option("--half", type=click.Choice(["left", "right"]), help="Of a video of two eyes.")
+def report(folder: Path, out: Path, half: Literal["left", "right"] | None) -> None:
     """Summarise a recording or an eye video: traces, heat map, events and data quality."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{out} is not the name of a web page; end it with .html")
-    recording = BareVideo(folder) if folder.is_file() else open_recording(folder)
+    if half and not folder.is_file():
+        raise click.UsageError("--half goes with a video file")
+    recording = BareVideo(folder, half) if folder.is_file() else open_recording(folder)
     write_atomically(out, page(Summary(recording)).encode(errors="replace"))
     click.echo(f"Wrote {out}")

@@ -19,6 +19,7 @@ SIGHT = ("origin_x_mm", "origin_y_mm", "origin_z_mm", "ray_x", "ray_y", "ray_z")
 _NO_SIGHT = (None,) * len(SIGHT)
 _fill = eye_filler(MEASURES + SIGHT)
 LEAST_CONFIDENCE, LEAST_OPENNESS = 0.7, 0.6  # of a pupil whose shape is learned from
+MOST_PX = 1e5
 EASING_NS = 300_000_000
 CHAPTER_NS = 120_000_000_000
 
@@ -89,10 +90,10 @@ class EyeModel:
         outline = _outline(eye.major, eye.minor, eye.angle_deg) if clear else None
         if eye.x is None or eye.y is None:
             self._rests.hide(time_ns)
-        elif outline and (
-            look := self._rests.add(complex(eye.x, eye.y), outline, eye.iris_px, time_ns)
-        ):
-            self.learner.add(look)
+        elif outline and abs(pupil_px := complex(eye.x, eye.y)) < MOST_PX:
+            iris_px = eye.iris_px if outline[0] < (eye.iris_px or 0) < MOST_PX else None
+            if look := self._rests.add(pupil_px, outline, iris_px, time_ns):
+                self.learner.add(look)
         self._step_due = self.learner.busy
 
     def catch_up(self) -> None:
@@ -161,6 +162,6 @@ def _place_of(known: Known) -> tuple[Number, ...]:
 
 
 def _outline(major: Number, minor: Number, angle_deg: Number) -> Outline | None:
-    if major and minor and angle_deg is not None and 0 < minor <= major < 50 * minor:
+    if major and minor and angle_deg is not None and 1 <= minor <= major < MOST_PX:
         return outline_of(major, minor, angle_deg)
     return None

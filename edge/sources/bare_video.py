@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +21,8 @@ class BareVideo(Recording):
 
     lens, lens_known = None, False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, half: Literal["left", "right"] | None = None) -> None:
+        self._half = half
         self.folder, self.cameras, self.start_ns = path, ("right",), 0
         self.info = {"video": path.name}
         self._times_ns: list[int] = []
@@ -31,13 +33,16 @@ class BareVideo(Recording):
 
     def samples(self) -> Iterator[GazeSample]:
         self._times_ns = []
-        with closing(samples(Job(self.folder, Headset()))) as tracked:
+        with closing(samples(Job(self.folder, Headset(), half=self._half))) as tracked:
             for sample in tracked:
                 self._times_ns.append(sample.capture_ns)
                 yield sample
 
     def samples_with_progress(self) -> Iterator[GazeSample]:
         return self.samples()  # tracking shows its own
+
+    def view_of(self, camera: CameraName) -> dict[str, Any]:
+        return {"half": self._half}
 
     def notices(self) -> Iterator[StoredNotice]:
         return iter(())

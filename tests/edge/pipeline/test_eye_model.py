@@ -138,3 +138,10 @@ def test_pupils_that_fit_no_ball_give_none():
     assert np.isnan(measures(eyes)[:, 0]).mean() > 0.9
     centre_only = EyeSample(EyeState.OPEN, 90, 90, confidence=1)
     assert EyeModel(optics_of(View(), SIZE)).measure(centre_only, 0) == UNKNOWN
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("damage", [{"x": 1e30}, {"minor": 1e-9}, {"iris_px": -3.0}])
+def test_impossible_numbers_in_a_recording_do_no_harm(damage):
+    eyes = [replace(eye, **damage) if n % 7 == 0 else eye for n, eye in enumerate(seen(truths()))]
+    assert measures(eyes)[-1] == pytest.approx(measures(seen(truths()))[-1], abs=1)
