@@ -41,7 +41,7 @@ def render_test_set(folder: Path, each: int) -> None:
     rng = np.random.default_rng(RENDERED_SEED)
     wanted, labels = dict.fromkeys(EyeState, each), list[Label]()
     while any(wanted.values()):
-        drawing, pupil = random_eye(rng)
+        drawing, pupil, *_ = random_eye(rng)
         if wanted[drawing.state]:
             wanted[drawing.state] -= 1
             labels.append(Label(f"{len(labels)}.png", state=drawing.state, x=pupil.x, y=pupil.y))

@@ -1,6 +1,7 @@
 """The methods that `gazed train` offers, named here so that its help needs no torch."""
 
 METHODS = {
+    "whole-eye": "training.whole_eye.method.WholeEyeMethod",
     "default": "training.default.method.DefaultMethod",
     "chinsatit-a": "training.chinsatit.method.ChinsatitMethod",
     "chinsatit-b": "training.chinsatit.method.ChinsatitMethod",

@@ -11,7 +11,7 @@ from torch import Tensor
 from training.drawing import Draw, Examples, draw_examples, prepare_worker
 
 CHUNK = 64
-USES = 6  # of each rendered image; drawing more would take cores from training, for little gain
+USES = 16  # of each rendered image; drawing more would take cores from training, for little gain
 STORE_BYTES = {"cpu": 2 << 30, "cuda": 24 << 30}
 
 

@@ -29,6 +29,9 @@ class Label:
     minor: float | None = None
     angle_deg: float | None = None
     labelled_by: str = ""  # such as "model" or "person"
+    aperture_px: float | None = None
+    iris_px: float | None = None
+    lids: tuple[tuple[float, float], ...] = ()  # the opening between them, as a polygon
 
     def follows(self, earlier: "Label") -> bool:
         """Whether this is the next frame of the same video."""
@@ -61,24 +64,32 @@ def read_labels(dataset: Path) -> list[Label]:
     table = read_table(labels_file(dataset), ["file"])
     if "lp_x" in table and "x" not in table:
         raise ValueError(f"{table.path} labels faces; train on them with --method face")
-    if not any(table.texts("state")) and not ("x" in table and "y" in table):
-        raise ValueError(f"{table.path} labels nothing; it needs states, or columns x and y")
-    files, subjects, sequences, authors = (
-        table.texts(name) for name in ("file", "subject", "sequence", "labelled_by")
+    labelled = any(any(table.texts(name)) for name in ("state", "aperture_px", "iris_px", "lids"))
+    if not labelled and not ("x" in table and "y" in table):
+        raise ValueError(f"{table.path} labels nothing; it needs states, lids, or columns x and y")
+    files, subjects, sequences, authors, outlines = (
+        table.texts(name) for name in ("file", "subject", "sequence", "labelled_by", "lids")
     )
     states = table.choices("state", [state.value for state in EyeState], blanks=True)
-    names = ("frame", "x", "y", "major", "minor", "angle_deg")
+    names = ("frame", "x", "y", "major", "minor", "angle_deg", "aperture_px", "iris_px")
     numbers = zip(*(table.numbers(name, blanks=True).tolist() for name in names), strict=True)
     labels = []
     for row, values in enumerate(numbers):
-        frame, x, y, major, minor, angle_deg = (None if math.isnan(v) else v for v in values)
+        known = (None if math.isnan(value) else value for value in values)
+        frame, x, y, major, minor, angle_deg, aperture_px, iris_px = known
         if not files[row]:
             raise table.error(row, "file", "is empty; name the image")
         if (x is None) != (y is None):
             raise table.error(row, "x" if x is None else "y", "is missing half of the centre")
-        for name, length in (("major", major), ("minor", minor)):
+        for name, length in (("major", major), ("minor", minor), ("iris_px", iris_px)):
             if length is not None and length <= 0:
                 raise table.error(row, name, "must be above 0, or empty")
+        if aperture_px is not None and aperture_px < 0:
+            raise table.error(row, "aperture_px", "must be 0 or more, or empty")
+        try:
+            lids = _polygon(outlines[row])
+        except ValueError:
+            raise table.error(row, "lids", "must be three or more points: x y x y x y") from None
         labels.append(
             Label(
                 files[row].replace("\\", "/"),
@@ -86,10 +97,17 @@ def read_labels(dataset: Path) -> list[Label]:
                 sequences[row],
                 None if frame is None else int(frame),
                 EyeState(states[row]) if states[row] else None,
-                *(x, y, major, minor, angle_deg, authors[row]),
+                *(x, y, major, minor, angle_deg, authors[row], aperture_px, iris_px, lids),
             )
         )
     return labels
+
+
+def _polygon(text: str) -> tuple[tuple[float, float], ...]:
+    numbers = [float(word) for word in text.split()]
+    if 0 < len(numbers) < 6 or not all(abs(number) < 1e6 for number in numbers):
+        raise ValueError(text)
+    return tuple(zip(numbers[::2], numbers[1::2], strict=True))
 
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
@@ -104,4 +122,6 @@ def write_labels(folder: Path, labels: Iterable[Label]) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, str):
         return as_text(str(value))
+    if isinstance(value, tuple):
+        return " ".join(f"{number:.1f}" for point in value for number in point)
     return round(value, 3) if isinstance(value, float) else value

@@ -13,7 +13,7 @@ class Mount(NamedTuple):
     share: float  # of random eyes
     change: Callable[[Appearance, np.random.Generator], Appearance]
     log_scale: tuple[float, float, float]  # least, usual and most iris radius, over the frame
-    centring: float = 2.2  # 1 puts the pupil at the frame's edge as often as in its middle
+    centring: float = 2.8  # 1 puts the pupil at the frame's edge as often as in its middle
     sideways: bool = False
 
 
@@ -51,10 +51,10 @@ def _from_the_side(look: Appearance, rng: np.random.Generator) -> Appearance:
 def _washed_out(look: Appearance, rng: np.random.Generator) -> Appearance:
     """A colour sensor with no infrared filter, far from an eye with narrow lids."""
     iris = look.skin * rng.uniform(0.55, 0.95)
-    lower = rng.uniform(0.2, 0.7)
+    lower = rng.uniform(0.1, 0.7)
     return replace(
         look,
-        lids=replace(look.lids, upper=rng.uniform(0.5, 0.9), lower=lower, meeting=0.7 * lower),
+        lids=replace(look.lids, upper=rng.uniform(0.4, 0.9), lower=lower, meeting=0.7 * lower),
         sensor=replace(
             look.sensor, veil=rng.uniform(0.15, 0.55), gain=rng.uniform(0.35, 0.7) / iris
         ),
@@ -65,10 +65,37 @@ def _washed_out(look: Appearance, rng: np.random.Generator) -> Appearance:
     )
 
 
-USUAL = Mount(0.74, lambda look, _: look, (-2.9, -1.45, -0.75))
+def _on_the_axis(look: Appearance, rng: np.random.Generator) -> Appearance:
+    """Lit from beside the lens, so that the retina shines back through the pupil."""
+    iris = min(look.iris, rng.uniform(0.2, 0.5))
+    return replace(
+        look,
+        sensor=replace(look.sensor, gain=min(look.sensor.gain, 1.2)),
+        iris=iris,
+        pupil=max(iris * rng.uniform(1.35, 2.5), rng.uniform(0.2, 1.1)),
+        glints=min(look.glints, 2),
+        glint_radius=min(look.glint_radius, 0.06),
+    )
+
+
+def _for_the_iris(look: Appearance, rng: np.random.Generator) -> Appearance:
+    """Sharp and close, as a camera that identifies people is."""
+    return replace(
+        look,
+        sensor=replace(look.sensor, blur_px=rng.uniform(0.2, 0.7)),
+        iris_texture=rng.uniform(0.04, 0.22),
+        crypts=rng.uniform(0.04, 0.2),
+        pupil=look.iris * rng.uniform(0.05, 0.55),
+        obstacles=0,
+    )
+
+
+USUAL = Mount(0.58, lambda look, _: look, (-2.9, -1.5, -0.8))
 MOUNTS = (
     USUAL,
-    Mount(0.09, _in_a_visor, (-1.8, -1.25, -0.7)),
-    Mount(0.11, _from_the_side, (-2.2, -1.5, -0.9), sideways=True),
-    Mount(0.06, _washed_out, (-2.5, -1.8, -1.2), centring=1.3),
+    Mount(0.07, _in_a_visor, (-1.8, -1.25, -0.7)),
+    Mount(0.1, _from_the_side, (-2.2, -1.5, -0.9), sideways=True),
+    Mount(0.12, _washed_out, (-2.5, -1.8, -1.2), centring=1.3),
+    Mount(0.06, _on_the_axis, (-2.4, -1.45, -0.8)),
+    Mount(0.07, _for_the_iris, (-1.6, -1.05, -0.7), centring=5),
 )

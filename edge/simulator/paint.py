@@ -117,7 +117,9 @@ def expose(light: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.nd
     noise = rng.standard_normal(light.shape, np.float32)
     signal += noise * (sensor.noise * min(1.0, sensor.gain))
     pixels = np.clip(signal * 255 + 0.5, 0, 255).astype(np.uint8)
-    if not sensor.jpeg_quality:
-        return pixels
-    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, sensor.jpeg_quality])[1]
+    return compress(pixels, sensor.jpeg_quality) if sensor.jpeg_quality else pixels
+
+
+def compress(pixels: np.ndarray, jpeg_quality: int) -> np.ndarray:
+    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality])[1]
     return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE))

@@ -7,14 +7,17 @@ import numpy as np
 
 from edge.simulator import paint
 from edge.simulator.appearance import Appearance, random_appearance
+from edge.simulator.lids import Framing, lid_outline
 from edge.simulator.mounts import MOUNTS, USUAL
 from edge.simulator.paint import Ellipse
-from edge.simulator.renderer import Drawing, EyePose, EyeRenderer, Framing
+from edge.simulator.renderer import Drawing, EyePose, EyeRenderer
 
 
 class Still(NamedTuple):
     drawing: Drawing
     pupil: Ellipse  # where it is, or would be behind the lids
+    iris: Ellipse
+    outline: np.ndarray  # of the opening between the lids
 
 
 def random_eye(
@@ -31,8 +34,10 @@ def random_eye(
 
     # The pupil may lie anywhere in the frame; the lids are placed around it.
     place = rng.beta(mount.centring, mount.centring, 2) * (width, height)
-    turn = np.clip(rng.normal((0, -0.05), (0.42, 0.24)), -0.95, 0.95)
+    attentive = rng.random() < 0.3  # wide open, and looking ahead
+    turn = np.clip(rng.normal((0, -0.03), (0.3, 0.1) if attentive else (0.42, 0.24)), -0.95, 0.95)
     offset = turn * (0.85 * look.lids.half_width, 1.4) + (0, (look.lids.lower - 0.9) / 2)
+    offset[1] += look.lids.bow * (1 - (0.85 * turn[0]) ** 2)
     centre = place - Framing(width, height, (0, 0), scale, roll_deg).to_pixels(offset)
     framing = Framing(width, height, (float(centre[0]), float(centre[1])), scale, float(roll_deg))
 
@@ -55,11 +60,10 @@ def random_eye(
     x, y = (place + rng.normal(0, 0.04 + 0.12 * (1 - squash), 2) * scale).tolist()
     iris = Ellipse(x, y, 2 * scale, 2 * scale * squash, angle_deg)
 
-    stage = rng.random()
-    openness = rng.uniform(*((-0.2, 0.7) if stage < 0.42 else (0.7, 1.15)))
-    return Still(
-        EyeRenderer(look).draw(framing, EyePose(pupil, iris, max(0.0, openness)), rng), pupil
-    )
+    blinking = not attentive and rng.random() < 0.42
+    openness = max(0.0, rng.uniform(*((-0.2, 0.75) if blinking else (0.8, 1.15))))
+    drawing = EyeRenderer(look).draw(framing, EyePose(pupil, iris, openness), rng)
+    return Still(drawing, pupil, iris, lid_outline(look, framing, openness))
 
 
 def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192) -> np.ndarray:
@@ -73,5 +77,5 @@ def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192
     for _ in range(int(rng.integers(-4, 14))):
         centre, size = rng.random(2) * (width, height), width * rng.uniform(0.15, 0.8) ** 2
         thing = paint.blur(paint.stray_shape(rng, shape, centre, size), rng.uniform(0, 3))
-        paint.blend(light, rng.random(), thing)
+        paint.blend(light, rng.random() ** 1.5, thing)
     return paint.expose(light, random_appearance(rng).sensor, rng)
