@@ -34,6 +34,11 @@ class View(NamedTuple):
         a, b, c, d = self.matrix.flatten(1).unbind(1)
         return matrices(d, -b, -c, a) / (a * d - b * c)[:, None, None]
 
+    def zoom(self) -> Tensor:
+        """View pixels for each of the canvas's, by area."""
+        a, b, c, d = self.matrix.flatten(1).unbind(1)
+        return (a * d - b * c).abs().rsqrt()
+
     def point_seen(self, canvas_px: Tensor) -> Tensor:
         return (self.inverse() * (canvas_px - self.centre)[:, None]).sum(2)
 

@@ -1,18 +1,14 @@
-"""Trains both networks at once, so that the regressor learns on the classifier's own mistakes."""
+"""Two networks that see only the pupil. The regressor learns on the classifier's own mistakes."""
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from edge.tracking.eye.tracker import CELL_PX, PUPIL_PX
 from training import eyes
-from training.augment import Dice, View, expose, product, random_turn, scaling
+from training.augment import expose
 from training.compact import CompactMethod
+from training.default.losses import classifier_losses, random_overview, regressor_losses
 from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Classifier, Regressor, folded
-from training.losses import binary_loss, masked_mean
 from training.method import Network
-
-CELLS = OVERVIEW_PX // CELL_PX
 
 
 class DefaultMethod(CompactMethod):
@@ -28,18 +24,12 @@ class DefaultMethod(CompactMethod):
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
-        view = _random_overview(labels)
+        view = random_overview(labels)
         values = self.classifier(expose(view.sample(images, OVERVIEW_PX, OVERVIEW_PX)))
-        maps = values[:, 1:].view(-1, 5, CELLS * CELLS)
-        losses = _classifier_losses(values[:, 0], maps, view, labels)
-
-        proposal = _proposal(maps.detach(), view, labels)
-        views = [_close_up_near_label(labels, *proposal), _close_up_at_proposal(labels, *proposal)]
-        close_ups = torch.cat([each.sample(images, CLOSE_UP_PX, CLOSE_UP_PX) for each in views])
-        both = View(*map(torch.cat, zip(*views, strict=True)))
-        values = self.regressor(expose(close_ups))
-        losses["steadiness"] = _disagreement(values, both, labels)
-        return losses | _regressor_losses(values, both, labels.repeat(2, 1))
+        maps = values[:, 1:].view(len(values), 5, -1)
+        pupil = labels[:, eyes.CENTRE].where(labels[:, eyes.CLOSED, None] < 0.7, torch.nan)
+        losses = classifier_losses(values[:, 0], maps, view, labels, pupil)[0]
+        return losses | regressor_losses(self.regressor, images, maps.detach(), view, labels)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         hidden: list[Tensor] = [it for it in self.parameters() if it.ndim > 1 and len(it) > 8]
@@ -50,132 +40,3 @@ class DefaultMethod(CompactMethod):
             "classifier": Network(folded(self.classifier), (1, OVERVIEW_PX, OVERVIEW_PX)),
             "regressor": Network(folded(self.regressor), (1, CLOSE_UP_PX, CLOSE_UP_PX)),
         }
-
-
-def _random_overview(labels: Tensor) -> View:
-    dice = Dice(labels)
-    zoom = dice.between(-0.3, 0.12).exp() * (eyes.CANVAS_PX / OVERVIEW_PX)
-    # Wide frames reach the classifier squeezed; a real image is already as its camera gives it.
-    log_squeeze = 0.1 + dice.normal(0.13 + 0.12 * dice.chance(0.2))
-    squeeze = (log_squeeze * (labels[:, eyes.ASPECT] == 1)).exp()
-    matrix = product(random_turn(dice, 8, 0.1), scaling(zoom * squeeze, zoom / squeeze))
-    centre = torch.stack([dice.normal(12), dice.normal(12)], 1)
-    return View(matrix, centre + 0.3 * labels[:, eyes.CENTRE].nan_to_num())
-
-
-def _cell_centres(device: torch.device) -> Tensor:
-    """(2, cells): x and y in cells from the middle of the map."""
-    steps = torch.arange(CELLS, device=device) - (CELLS - 1) / 2
-    return torch.stack([steps.repeat(CELLS), steps[:, None].expand(CELLS, CELLS).flatten()])
-
-
-def _classifier_losses(
-    logit: Tensor, maps: Tensor, view: View, labels: Tensor
-) -> dict[str, Tensor]:
-    closed = labels[:, eyes.CLOSED]
-    centre = view.point_seen(labels[:, eyes.CENTRE]) / CELL_PX
-    shape = view.shape_seen(labels[:, eyes.SHAPE].view(-1, 2, 2))
-    extent = shape.diagonal(dim1=1, dim2=2).sqrt() / CELL_PX
-    outside = centre.abs().amax(1) > CELLS / 2
-    located = centre[:, 0].isfinite() & ~outside & (closed < 0.7)
-
-    offsets = centre.nan_to_num()[..., None] - _cell_centres(maps.device)
-    nearness = (offsets.square().sum(1) / -0.5).softmax(1)
-    heat = functional.kl_div(maps[:, 0].log_softmax(1), nearness, reduction="none").sum(1)
-    # Cells a little further out learn offsets too: on a large pupil, any of them may score best.
-    reach = (offsets.square().sum(1) / -1.2).softmax(1)
-    offset = ((maps[:, 1:3] - offsets).abs().sum(1) * reach).sum(1)
-    size = ((maps[:, 3:] - extent.log().nan_to_num()[..., None]).abs().sum(1) * reach).sum(1)
-    return {
-        "state": 2 * binary_loss(logit, closed.where(~outside | (closed == 1), torch.nan)),
-        "search": masked_mean(heat + offset, located)
-        + masked_mean(size, located & extent[:, 0].isfinite()),
-    }
-
-
-def _true_proportions(labels: Tensor) -> Tensor:
-    """From square pixels to the canvas, on which real images lie stretched."""
-    root = labels[:, eyes.ASPECT].sqrt()
-    return scaling(1 / root, root)
-
-
-def _major(shape: Tensor) -> Tensor:
-    xx, xy, _, yy = shape.flatten(1).unbind(1)
-    return ((xx + yy) / 2 + torch.hypot((xx - yy) / 2, xy)).sqrt()
-
-
-def _proposal(maps: Tensor, view: View, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """A centre and a size on the canvas. Noise lets runners-up through, as hard negatives."""
-    noise = -torch.rand_like(maps[:, 0]).clamp_min(1e-9).log().neg().clamp_min(1e-9).log()
-    best = (maps[:, 0] + 1.3 * noise).argmax(1)
-    cell = maps.gather(2, best[:, None, None].expand(-1, 5, 1))[..., 0]
-    centre = (_cell_centres(maps.device).T[best] + cell[:, 1:3].clamp(-3, 3)) * CELL_PX
-    extent = cell[:, 3:].clamp(-2, 2.5).exp() * CELL_PX * view.matrix.norm(dim=1)
-    return view.point_on_canvas(centre), extent.amax(1).clamp(4, eyes.CANVAS_PX)
-
-
-def _close_up(labels: Tensor, centre: Tensor, major: Tensor, miss_px: Tensor) -> View:
-    dice = Dice(labels)
-    step, stretch = major / PUPIL_PX, dice.normal(0.07).exp()
-    turn = product(random_turn(dice, 15, 0.15), scaling(step * stretch, step / stretch))
-    miss = torch.stack([dice.normal(miss_px), dice.normal(miss_px)], 1) * step[:, None]
-    return View(product(_true_proportions(labels), turn), centre + miss)
-
-
-def _close_up_near_label(labels: Tensor, proposed_centre: Tensor, proposed_major: Tensor) -> View:
-    """As when following: mostly well centred, and sometimes after a saccade or into a blink."""
-    dice = Dice(labels)
-    centre = labels[:, eyes.CENTRE]
-    shape = View(_true_proportions(labels), centre).shape_seen(labels[:, eyes.SHAPE].view(-1, 2, 2))
-    major = _major(shape)
-    major = major.where(major.isfinite(), proposed_major)
-    major = major * dice.normal(0.08 + 0.25 * dice.chance(0.2)).exp()
-    miss_px = 1.3 + 3.0 * dice.chance(0.25) + 16.0 * dice.chance(0.1)
-    return _close_up(labels, centre.where(centre.isfinite(), proposed_centre), major, miss_px)
-
-
-def _close_up_at_proposal(labels: Tensor, centre: Tensor, major: Tensor) -> View:
-    return _close_up(labels, centre, major * Dice(labels).normal(0.1).exp(), torch.ones_like(major))
-
-
-def _regressor_losses(values: Tensor, view: View, labels: Tensor) -> dict[str, Tensor]:
-    closed = labels[:, eyes.CLOSED]
-    centre = view.point_seen(labels[:, eyes.CENTRE])
-    shape = view.shape_seen(labels[:, eyes.SHAPE].view(-1, 2, 2))
-    xx, xy, _, yy = shape.flatten(1).unbind(1)
-    major = _major(shape)
-    log_size = (major / PUPIL_PX).log()
-    flatness = (major.square() / (xx * yy - xy * xy).sqrt()).log()
-    direction = functional.normalize(torch.stack([xx - yy, 2 * xy], 1), eps=1e-6)
-    outline = torch.cat([log_size[:, None], flatness[:, None] * direction], 1)
-
-    distance = centre.norm(dim=1)
-    reachable = (distance < 0.33 * CLOSE_UP_PX) & (log_size.nan_to_num().abs() < 1)
-    elsewhere = distance > 0.45 * CLOSE_UP_PX
-    absent = closed.where(reachable | (closed == 1), torch.nan).where(~elsewhere, 1)
-    measurable = reachable & (closed < 0.7)
-
-    error = ((values[:, :2] - centre.nan_to_num()).square().sum(1) + 1e-6).sqrt()
-    slack = labels[:, eyes.SLACK] * view.inverse().norm(dim=(1, 2)) * 0.7
-    # Clear pupils must be precise and hidden ones only near, so weigh by the expected error.
-    weight = (values[:, 5].detach().clamp(-2.5, 1.5).exp() + slack).rsqrt()
-    outline_error = (values[:, 2:5] - outline.nan_to_num()).abs().sum(1)
-    spread = functional.smooth_l1_loss(values[:, 5], error.detach().log(), reduction="none")
-    return {
-        "centre": masked_mean((error - slack).relu() * weight, measurable),
-        "outline": 3 * masked_mean(outline_error * weight, measurable & major.isfinite()),
-        "spread": 0.3 * masked_mean(spread, measurable & (slack == 0)),
-        "absent": 1.5 * binary_loss(values[:, 6], absent),
-        "covered": 0.3
-        * binary_loss(values[:, 7], labels[:, eyes.COVERED].where(measurable, torch.nan)),
-    }
-
-
-def _disagreement(values: Tensor, view: View, labels: Tensor) -> Tensor:
-    """Between two close-ups of one pupil. This is jitter, and it needs no labelled centre."""
-    first, second = view.point_on_canvas(values[:, :2]).chunk(2)
-    step = view.matrix.norm(dim=(1, 2)).view(2, -1).mean(0) * 0.7
-    distance = ((first - second).square().sum(1) + 1e-6).sqrt() / step
-    clear = (values[:, :2].norm(dim=1) < 5) & (values[:, 5] < -0.3) & (values[:, 6] < -2)
-    same_pupil = clear.view(2, -1).all(0) & (distance < 1.5) & (labels[:, eyes.CLOSED] == 0)
-    return 4 * (distance * same_pupil).mean()

@@ -70,15 +70,15 @@ class Classifier(nn.Module):
 class Regressor(nn.Module):
     """Offset x and y, log size, stretch, shear, log error, and logits of absent and covered."""
 
-    def __init__(self) -> None:
+    def __init__(self, finest: int = 24, fine: int = 40) -> None:
         super().__init__()
         self.features = nn.Sequential(
             Normalise(),
-            Layer(1, 24, 6, 4),
-            Layer(24, 24),
-            Layer(24, 40, stride=2),
-            Layer(40, 40),
-            Layer(40, 64, stride=2),
+            Layer(1, finest, 6, 4),
+            Layer(finest, finest),
+            Layer(finest, fine, stride=2),
+            Layer(fine, fine),
+            Layer(fine, 64, stride=2),
             Layer(64, 64),
         )
         self.head = nn.Sequential(nn.Flatten(), nn.Linear(576, 96), nn.ReLU(), nn.Linear(96, 8))
