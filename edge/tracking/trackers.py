@@ -11,6 +11,7 @@ from edge.tracking.face.tracker import WebcamTracker
 from edge.tracking.tracker import Tracker
 
 TRACKERS = {
+    "whole-eye": "edge.tracking.eye.tracker.EyeTracker",
     "default": "edge.tracking.eye.tracker.EyeTracker",
     "chinsatit-a": "edge.tracking.eye.chinsatit.ChinsatitTracker",
     "chinsatit-b": "edge.tracking.eye.chinsatit.ChinsatitTracker",

@@ -27,7 +27,7 @@ _NO_MAP: Any = None  # the first map holds both coordinates
 
 
 def centre_on_edge(
-    pixels: np.ndarray, x: float, y: float, major: float, minor: float, angle_deg: float
+    pixels: np.ndarray, x: float, y: float, major: float, minor: float, angle_deg: float, bright: bool = False
 ) -> tuple[float, float, float]:
     """The centre, and the share of the outline that supports it.
 
@@ -41,7 +41,8 @@ def centre_on_edge(
         rays = cv2.cvtColor(rays, cv2.COLOR_BGR2GRAY)
 
     # A ray's edge lies at the mean of its rises. Squaring them mutes noise and shading.
-    rises = cv2.subtract(rays[2:], rays[:-2]).astype(np.float32)
+    inner, outer = (rays[2:], rays[:-2]) if bright else (rays[:-2], rays[2:])
+    rises = cv2.subtract(outer, inner).astype(np.float32)
     moments = _MOMENTS.dot(rises * rises)
     energy = moments[0] + _ONES
     offsets, contrast = moments[1] / energy, np.sqrt(energy)

@@ -1,0 +1,55 @@
+"""The classifier's reading of a whole frame: where an eye may be."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.inference.runner import Runner
+from edge.tracking.eye import layout
+from edge.tracking.eye.layout import CELL_PX
+from edge.tracking.eye.pupil import Disc, bounded_exp
+from edge.tracking.eye.views import overview
+from edge.tracking.tracker import Steps
+
+PLACE_CELLS = 1.6  # cells nearer to each other than this point at the same thing
+
+
+class Place(NamedTuple):
+    pupil: Disc
+    iris_px: float  # 0 from models that see only the pupil
+    handicap: float  # how far its score lies below the best one, as a logit
+
+
+class Search(NamedTuple):
+    hidden: float  # the logit that no pupil shows
+    maps: np.ndarray  # (maps, rows, columns)
+    shape: tuple[int, ...]  # of the frame
+
+    def places(self, most_handicap: float) -> Iterator[Place]:
+        """The best first."""
+        _, rows, columns = self.maps.shape
+        height, width = self.shape[0] / rows, self.shape[1] / columns
+        scores = self.maps[layout.SCORE].copy()
+        best = scores.max()
+        while True:
+            row, column = divmod(int(scores.argmax()), columns)
+            if (handicap := float(best - scores[row, column])) > most_handicap:
+                return
+            _, right, down, log_width, log_height, *iris = self.maps[:, row, column].tolist()
+            major = max(bounded_exp(log_width) * width, bounded_exp(log_height) * height)
+            x, y = column + right, row + down
+            yield Place(
+                Disc((x + 0.5) * width - 0.5, (y + 0.5) * height - 0.5, major),
+                bounded_exp(iris[0]) * (width * height) ** 0.5 if iris else 0.0,
+                handicap,
+            )
+            targets = np.indices((rows, columns))[::-1] + self.maps[layout.PUPIL_OFFSET]
+            scores[~(np.hypot(targets[0] - x, targets[1] - y) > PLACE_CELLS)] = -np.inf
+
+
+def search(classifier: Runner, pixels: np.ndarray) -> Steps[Search]:
+    _, height, width = classifier.input_shape
+    values = yield classifier, overview(pixels, width, height)
+    maps = values[1:].reshape(-1, height // CELL_PX, width // CELL_PX).copy()
+    return Search(float(values[0]), maps, pixels.shape)
