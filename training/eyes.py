@@ -21,7 +21,7 @@ CANVAS_PX = 192
 CLUTTER_SHARE = 0.06
 OUTLINE_POINTS = 2 * LID_POINTS - 2
 # A folder is filled up to this many images with copies that are seen through other rigs.
-LEAST_IMAGES, MOST_COPIES = 16000, 24
+LEAST_IMAGES, MOST_COPIES = 8000, 40
 
 # A label's values. Positions are canvas pixels from the canvas's centre.
 CENTRE = slice(0, 2)

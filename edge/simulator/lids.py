@@ -38,7 +38,7 @@ class Cover(NamedTuple):
     aperture: np.ndarray
 
 
-def _lid_lines(look: Appearance, along: np.ndarray, openness: float) -> tuple[np.ndarray, ...]:
+def lid_lines(look: Appearance, along: np.ndarray, openness: float) -> tuple[np.ndarray, ...]:
     """How far below the corners the upper lid, the lower lid and the crease lie."""
     lids = look.lids
     across = along * (1 / lids.half_width)
@@ -63,7 +63,7 @@ def lid_outline(look: Appearance, framing: Framing, openness: float) -> np.ndarr
     lower one. A cheek that rises in front of a lid stands for it.
     """
     along = -look.lids.half_width * np.sin(np.linspace(-1.2, 1.2, LID_POINTS)) / np.sin(1.2)
-    upper, lower, _ = _lid_lines(look, along, openness)
+    upper, lower, _ = lid_lines(look, along, openness)
     half_edge = (look.lids.softness + 1 / framing.iris_radius_px) / 2
     lower = np.minimum(lower - half_edge, _cheek_line(look, along))
     upper = np.minimum(upper + half_edge, lower)
@@ -83,7 +83,7 @@ def draw_cover(look: Appearance, framing: Framing, openness: float) -> Cover:
         x, y = along * (cells_per_radius / stretch) + 24, down * cells_per_radius + 24
         return cv2.remap(cells, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
-    upper, lower, crease = _lid_lines(look, along, openness)
+    upper, lower, crease = lid_lines(look, along, openness)
     wobble = texture(2.0)
     below_upper, above_lower = down - upper + 0.015 * wobble * openness, lower - down
     near = ramp(lids.half_width * 1.1 - np.abs(along), 0.7)
@@ -170,7 +170,7 @@ def _blemish(
     if look.sparkles:
         along = rng.normal(rng.normal(0, 0.7), 0.45, look.sparkles)
         spread = rng.uniform(0.15, 0.9) ** 2
-        down = _lid_lines(look, along, openness)[1] + rng.normal(0.05, spread, look.sparkles)
+        down = lid_lines(look, along, openness)[1] + rng.normal(0.05, spread, look.sparkles)
         dashes = np.stack([along, down], -1)[:, None] + rng.normal(0, 0.02, (len(along), 2, 2))
         shine = paint.strokes(skin.shape, framing.to_pixels(dashes), scale * 0.025)
         skin += shine * rng.uniform(0.2, 1.2)
@@ -183,7 +183,7 @@ def _lashes(
     count = lashes.count * 4 // 3
     on_upper = np.arange(count) < lashes.count
     along = rng.uniform(-0.9, 0.9, count) * half_width
-    upper, lower, _ = _lid_lines(look, along, openness)
+    upper, lower, _ = lid_lines(look, along, openness)
     upper -= 0.04 + look.lids.upper_rim * min(openness, 1)
     roots = np.stack([along, np.where(on_upper, upper, lower + 0.06 + look.lids.rim_width)], -1)
     roots += rng.normal(0, 0.03, roots.shape)

@@ -14,7 +14,7 @@ class Mount(NamedTuple):
     change: Callable[[Appearance, np.random.Generator], Appearance]
     log_scale: tuple[float, float, float]  # least, usual and most iris radius, over the frame
     centring: float = 2.8  # 1 puts the pupil at the frame's edge as often as in its middle
-    sideways: bool = False
+    sideways: float = 0.0  # the share of eyes that are seen nearly edge-on
 
 
 def _in_a_visor(look: Appearance, rng: np.random.Generator) -> Appearance:
@@ -50,17 +50,19 @@ def _from_the_side(look: Appearance, rng: np.random.Generator) -> Appearance:
 
 def _washed_out(look: Appearance, rng: np.random.Generator) -> Appearance:
     """A colour sensor with no infrared filter, far from an eye with narrow lids."""
-    iris = look.skin * rng.uniform(0.55, 0.95)
+    iris = look.skin * rng.uniform(0.45, 0.95)
     lower = rng.uniform(0.1, 0.7)
     return replace(
         look,
         lids=replace(look.lids, upper=rng.uniform(0.4, 0.9), lower=lower, meeting=0.7 * lower),
+        lashes=replace(look.lashes, tone=iris * rng.uniform(0.4, 1.1), droop=rng.random()),
+        vignette=rng.uniform(0, 0.9),
         sensor=replace(
             look.sensor, veil=rng.uniform(0.15, 0.55), gain=rng.uniform(0.35, 0.7) / iris
         ),
         iris=iris,
-        sclera=iris * rng.uniform(1, 1.4),
-        pupil=iris * rng.uniform(0.3, 0.7),
+        sclera=iris * rng.uniform(1, 1.7),
+        pupil=iris * rng.uniform(0.3, 0.82),
         glint_radius=min(look.glint_radius, 0.07),
     )
 
@@ -72,7 +74,7 @@ def _on_the_axis(look: Appearance, rng: np.random.Generator) -> Appearance:
         look,
         sensor=replace(look.sensor, gain=min(look.sensor.gain, 1.2)),
         iris=iris,
-        pupil=max(iris * rng.uniform(1.35, 2.5), rng.uniform(0.2, 1.1)),
+        pupil=max(iris * rng.uniform(1.35, 2.5), rng.uniform(0.2, 1.0)),
         glints=min(look.glints, 2),
         glint_radius=min(look.glint_radius, 0.06),
     )
@@ -90,12 +92,12 @@ def _for_the_iris(look: Appearance, rng: np.random.Generator) -> Appearance:
     )
 
 
-USUAL = Mount(0.58, lambda look, _: look, (-2.9, -1.5, -0.8))
+USUAL = Mount(0.54, lambda look, _: look, (-2.9, -1.5, -0.8))
 MOUNTS = (
     USUAL,
     Mount(0.07, _in_a_visor, (-1.8, -1.25, -0.7)),
-    Mount(0.1, _from_the_side, (-2.2, -1.5, -0.9), sideways=True),
-    Mount(0.12, _washed_out, (-2.5, -1.8, -1.2), centring=1.3),
+    Mount(0.1, _from_the_side, (-2.2, -1.5, -0.9), sideways=1),
+    Mount(0.15, _washed_out, (-2.6, -1.9, -1.3), centring=1.6, sideways=0.25),
     Mount(0.06, _on_the_axis, (-2.4, -1.45, -0.8)),
-    Mount(0.07, _for_the_iris, (-1.6, -1.05, -0.7), centring=5),
+    Mount(0.08, _for_the_iris, (-1.6, -1.05, -0.6), centring=5),
 )

@@ -52,9 +52,10 @@ def _relit_pupil(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) ->
 
 def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.ndarray:
     """The cornea mirrors a ring, an arc or an array of LEDs."""
-    radius, count = (pupil.major + pupil.minor) / 4, int(rng.integers(4, 17))
-    reach = radius * (rng.uniform(0.2, 0.75) if rng.random() < 0.6 else rng.uniform(0.75, 2))
-    size = reach * rng.uniform(0.5, 2.2) / count
+    radius, count = (pupil.major + pupil.minor) / 4, int(rng.triangular(4, 8, 17))
+    inside = rng.random() < radius / 16 - 0.15  # a small pupil has no room for them
+    reach = radius * (rng.uniform(0.25, 0.7) if inside else rng.uniform(0.6, 2))
+    size = reach * rng.uniform(0.7, 2.8) / count
     if (kind := rng.random()) < 0.08:
         count, size = 60, reach * rng.uniform(0.05, 0.15)  # an unbroken ring
     if kind < 0.8:
@@ -65,8 +66,8 @@ def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.nd
         places = (columns + 0.6j * rows[:, None]).ravel()
     places = places * np.exp(2j * np.pi * rng.random())
     places = reach * (places.real + 1j * places.imag * rng.uniform(0.7, 1))
-    places += complex(*rng.normal(pupil[:2], 0.25 * radius))
-    size = float(np.clip(size, 0.4, rng.uniform(0.06, 0.18) * radius + 0.3))
+    places += complex(*rng.normal(pupil[:2], 0.2 * radius))
+    size = float(np.clip(size, 0.4, rng.uniform(0.08, 0.18) * radius + 0.3))
     spots = np.zeros(image.shape, np.uint8)
     for place in places * 16:
         cv2.circle(spots, (int(place.real), int(place.imag)), int(size * 16), 255, -1, cv2.LINE_AA, 4)
@@ -186,7 +187,7 @@ def _compressed(image: np.ndarray, _: Ellipse, rng: np.random.Generator) -> np.n
     return paint.compress(_bytes(image), int(rng.integers(12, 70))).astype(np.float32)
 
 
-_OF_THE_PUPIL: tuple[tuple[float, Effect], ...] = ((0.1, _relit_pupil), (0.17, _lamps))
+_OF_THE_PUPIL: tuple[tuple[float, Effect], ...] = ((0.11, _relit_pupil), (0.24, _lamps))
 _OF_THE_FRAME: tuple[tuple[float, Effect], ...] = (
     (0.02, _lamps),
     (0.08, _glare),

@@ -129,6 +129,7 @@ def _close_up_near_label(labels: Tensor, proposed_centre: Tensor, proposed_major
     major = _major(shape)
     major = major.where(major.isfinite(), proposed_major)
     major = major * dice.normal(0.08 + 0.25 * dice.chance(0.2)).exp()
+    major = major * dice.between(0.2, 0.6).where(dice.chance(0.05), 1)
     miss_px = 1.3 + 3.0 * dice.chance(0.25) + 16.0 * dice.chance(0.1)
     return _close_up(labels, centre.where(centre.isfinite(), proposed_centre), major, miss_px)
 
@@ -147,7 +148,8 @@ def _close_up_losses(values: Tensor, view: View, labels: Tensor) -> dict[str, Te
 
     distance = centre.norm(dim=1)
     reachable = (distance < 0.33 * CLOSE_UP_PX) & (log_size.nan_to_num().abs() < 1)
-    elsewhere = distance > 0.45 * CLOSE_UP_PX
+    # A speck inside the pupil, such as the middle of a ring of glints, is not the pupil.
+    elsewhere = (distance > 0.45 * CLOSE_UP_PX) | (log_size > 1.1)
     absent = closed.where(reachable | (closed == 1), torch.nan).where(~elsewhere, 1)
     measurable = reachable & (closed < 0.7)
 

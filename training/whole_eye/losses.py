@@ -9,7 +9,7 @@ from edge.tracking.eye import layout
 from edge.tracking.eye.layout import CELL_PX, IRIS_PX, WINDOW_PX
 from training import eyes
 from training.augment import View
-from training.default.losses import cell_centres, ellipse_values, search_loss
+from training.default.losses import cell_centres, ellipse_values, search_loss, true_proportions
 from training.losses import binary_loss, masked_mean
 
 CELLS = WINDOW_PX // CELL_PX
@@ -23,7 +23,7 @@ def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> di
     outline = labels[:, eyes.OUTLINE].view(-1, eyes.OUTLINE_POINTS, 2)
     outline = (outline - view.centre[:, None]) @ view.inverse().mT
     true_depths = depth_inside(outline.nan_to_num(), points)
-    zoom = view.zoom()
+    aperture, iris = _lengths_seen(view, labels)
 
     outlined, pupil = outline[:, 0, 0].isfinite(), view.point_seen(labels[:, eyes.CENTRE])
     middle = true_depths.where(points.square().sum(0) < 12**2, -torch.inf).amax(1)
@@ -37,7 +37,7 @@ def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> di
     shut = labels[:, eyes.SHUT].where(on_eye, torch.nan)
 
     in_frame = (view.matrix @ points + view.centre[..., None]).abs().amax(1) < eyes.CANVAS_PX / 2
-    fits = on_eye & ~((labels[:, eyes.IRIS_WIDTH] * zoom / IRIS_PX).log().abs() > 0.6)
+    fits = on_eye & ~((iris / IRIS_PX).log().abs() > 0.6)
     located = (pupil.abs().amax(1) < 28) & (labels[:, eyes.CLOSED] < 0.7)
     pupil_loss, reach = search_loss(maps, view, labels, pupil, located)
     return {
@@ -45,11 +45,23 @@ def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> di
         + 2 * binary_loss(values[:, layout.SHUT], shut)
         + binary_loss(values[:, layout.PRESENT], present),
         "pupil": pupil_loss,
-        "iris": _iris_loss(maps, view, labels, reach, located),
+        "iris": _iris_loss(maps, view, labels, iris, reach, located),
         "corners": masked_mean(_corner_loss(maps, view, labels, outline), fits & outlined),
         "depth": masked_mean(_depth_loss(depths, true_depths, in_frame), fits & outlined),
-        "gap": _gap_loss(depths.where(in_frame, -DEEPEST_OUTSIDE_PX), labels, zoom, fits),
+        "gap": _gap_loss(depths.where(in_frame, -DEEPEST_OUTSIDE_PX), labels, aperture, fits),
     }
+
+
+def _lengths_seen(view: View, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The gap and the iris's width, which a view stretches across the eye and along it."""
+    corners = labels[:, eyes.OUTLINE].view(-1, eyes.OUTLINE_POINTS, 2)[:, :: LID_POINTS - 1]
+    axis = corners[:, 1] - corners[:, 0]
+    axis = axis.where(axis.isfinite(), torch.eye(2, device=axis.device)[0]) + view.centre
+    unstretched = View(true_proportions(labels), view.centre)
+    along = view.point_seen(axis).norm(dim=1) / unstretched.point_seen(axis).norm(dim=1)
+    major = ellipse_values(view.shape_seen(labels[:, eyes.IRIS_SHAPE].view(-1, 2, 2)))[0]
+    iris = major.where(major.isfinite(), labels[:, eyes.IRIS_WIDTH] * along)
+    return labels[:, eyes.APERTURE] * view.zoom().square() / along, iris
 
 
 @torch.no_grad()
@@ -78,16 +90,16 @@ def _depth_loss(depths: Tensor, truth: Tensor, in_frame: Tensor) -> Tensor:
     return 1.5 * (errors * weights).sum(1) / weights.sum(1).clamp_min(1)
 
 
-def _gap_loss(depths: Tensor, labels: Tensor, zoom: Tensor, fits: Tensor) -> Tensor:
-    found, truth = 2 * depths.amax(1), labels[:, eyes.APERTURE] * zoom
+def _gap_loss(depths: Tensor, labels: Tensor, truth: Tensor, fits: Tensor) -> Tensor:
+    found = 2 * depths.amax(1)
     error = (found - truth.nan_to_num()).abs() / (truth.nan_to_num() + 6)
     # A shut eye with no other label still says that the gap is narrow.
     too_wide = (found / IRIS_PX - 0.25).relu() * (labels[:, eyes.SHUT] == 1)
     return 4 * masked_mean(error.where(truth.isfinite(), too_wide), fits)
 
 
-def _iris_loss(maps: Tensor, view: View, labels: Tensor, reach: Tensor, located: Tensor) -> Tensor:
-    size = (labels[:, eyes.IRIS_WIDTH] * view.zoom() / CELL_PX).log()
+def _iris_loss(maps: Tensor, view: View, labels: Tensor, width: Tensor, reach: Tensor, located: Tensor) -> Tensor:
+    size = (width / CELL_PX).log()
     size_error = (maps[:, layout.IRIS_SIZE] - size.nan_to_num()[:, None]).abs()
     centre = view.point_seen(labels[:, eyes.IRIS_CENTRE]) / CELL_PX
     offsets = centre.nan_to_num()[..., None] - cell_centres(CELLS, maps.device)

@@ -21,9 +21,9 @@ from training.whole_eye.networks import Classifier, Lids
 
 
 class WholeEyeMethod(CompactMethod):
-    BATCH = {"cpu": 64, "cuda": 512}  # noqa: RUF012
+    BATCH = {"cpu": 96, "cuda": 512}  # noqa: RUF012
     RATES, FINE_TUNING_RATES = (3e-3, 0.008), (4e-4, 0.0025)
-    REAL_SHARE = 0.32
+    REAL_SHARE = 0.34
     draw = staticmethod(eyes.draw_eye_in_a_rig)
     examples = staticmethod(eyes.read_eyes_in_rigs)
     depth_points: Tensor
@@ -113,7 +113,8 @@ def _window(maps: Tensor, view: View, labels: Tensor, anchor: Tensor) -> View:
     width = labels[:, eyes.IRIS_WIDTH]
     step = proposed.where(astray | width.isnan(), width) / IRIS_PX
     step = step * dice.normal(0.1 + 0.14 * dice.chance(0.25)).exp()
-    stretch = dice.normal(0.07).exp()
+    step = step * dice.between(-0.9, 0.7).exp().where(dice.chance(0.1), 1)
+    stretch = dice.normal(0.09).exp()
     turn = product(random_turn(dice, 14, 0.1), scaling(step * stretch, step / stretch))
     miss_px = 2 + 4.0 * dice.chance(0.3)
     miss = torch.stack([dice.normal(miss_px), dice.normal(miss_px)], 1) * step[:, None]
