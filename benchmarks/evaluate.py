@@ -25,6 +25,11 @@ FIGURES = {
     "hits_among_confident_percent": f"Hits at confidence {CONFIDENT} or more, %",
     "confident_among_hits_percent": "Hits that reach that confidence, %",
 }
+SIZES = {
+    "pupil_size_error_percent": "Median error of the pupil's size, %",
+    "gap_error_percent": "Median error of the gap between the lids, %",
+    "iris_size_error_percent": "Median error of the iris's width, %",
+}
 
 
 @click.command()
@@ -141,6 +146,11 @@ def _describe(report: dict[str, Any]) -> str:
     rows.append(["Labelled pupils", *(each["pupils"] for each in sets.values()), ""])
     for key, title in FIGURES.items():
         rows.append([title, *(each[key] for each in sets.values()), report["mean"][key]])
+    for key, title in SIZES.items():
+        if any(each[key] is not None for each in sets.values()):
+            rows.append([title, *(each[key] for each in sets.values()), ""])
+    missed = (f"{each['false_closures']} of {each['open_eyes']}" for each in sets.values())
+    rows.append(["Open eyes called closed", *missed, ""])
     wrong = (f"{each['false_pupils']} of {each['closed_eyes']}" for each in sets.values())
     rows.append(["Pupils on closed eyes", *wrong, ""])
     parts = [format_table([row[: None if len(sets) > 1 else -1] for row in rows])]

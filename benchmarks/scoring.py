@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     label: Label
     found: EyeSample
     error_px: float | None  # None where no centre is labelled
+    gap_px: float | None = None  # as labelled
 
     @property
     def scored(self) -> bool:
@@ -48,7 +49,7 @@ def track_dataset(
         pixels = read_grey(folder / label.file)
         found = tracker.track(pixels)
         error = None if label.x is None else error_px(found, label, pixels.shape)
-        outcomes.append(Outcome(folder / label.file, label, found, error))
+        outcomes.append(Outcome(folder / label.file, label, found, error, label.gap_px(pixels.shape)))
     return outcomes
 
 
@@ -58,12 +59,16 @@ def summarise(outcomes: list[Outcome]) -> dict[str, Any]:
     answered = [
         it.error_px for it in outcomes if it.error_px is not None and it.error_px < math.inf
     ]
+    opened = [it for it in outcomes if it.scored or it.label.state in (EyeState.OPEN, EyeState.MEDIUM)]
     return {
         "images": len(outcomes),
         **_centre_scores([outcome for outcome in outcomes if outcome.scored]),
         "mean_error_of_answers_px": float(np.mean(answered)) if answered else None,
         "closed_eyes": sum(outcome.label.state is EyeState.CLOSED for outcome in outcomes),
         "false_pupils": sum(outcome.false_pupil for outcome in outcomes),
+        "open_eyes": len(opened),
+        "false_closures": sum(outcome.found.state is EyeState.CLOSED for outcome in opened),
+        **_size_scores(outcomes),
         "confusion": {
             str(labelled): {str(found): states[labelled, found] for found in EyeState}
             for labelled in EyeState
@@ -91,6 +96,23 @@ def _centre_scores(outcomes: list[Outcome]) -> dict[str, Any]:
         "confident_among_hits_percent": _percent(confident[errors <= 5]),
         "curve": [[px, hit_percent(errors, px)] for px in CURVE_PX.tolist() if outcomes],
     }
+
+
+def _size_scores(outcomes: list[Outcome]) -> dict[str, float | None]:
+    """Median errors, relative to the labels. A gap of 0 has no relative error, and is left out."""
+    pairs = {
+        "pupil_size_error_percent": [(it.found.major, it.label.major) for it in outcomes if it.scored],
+        "gap_error_percent": [(it.found.aperture_px, it.gap_px) for it in outcomes],
+        "iris_size_error_percent": [(it.found.iris_px, it.label.iris_px) for it in outcomes],
+    }
+    return {name: _median_error_percent(each) for name, each in pairs.items()}
+
+
+def _median_error_percent(pairs: list[tuple[float | None, float | None]]) -> float | None:
+    """No answer is infinitely wrong, so there is no figure unless most are answered."""
+    errors = [math.inf if found is None else abs(found / true - 1) for found, true in pairs if true]
+    median = 100 * float(np.median(errors)) if errors else math.inf
+    return median if math.isfinite(median) else None
 
 
 def _percent(truths: np.ndarray) -> float | None:

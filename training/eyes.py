@@ -13,7 +13,7 @@ from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import CLOSED_SHARE, OPEN_SHARE
 from edge.simulator.rigs import through_a_rig
 from edge.simulator.stills import random_clutter, random_eye
-from edge.labels.eyes import Label, labels_file, read_labels
+from edge.labels.eyes import Label, gap_px, labels_file, read_labels
 from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 
@@ -52,7 +52,7 @@ def draw_eye(rng: np.random.Generator) -> Example:
     shares = visible_share, max(visible_share, _share_between_lids(pupil, outline))
     row[[CLOSED, SHUT]] = np.interp(shares, (0.7 * CLOSED_SHARE, 2.5 * CLOSED_SHARE), (1, 0))
     row[COVERED] = np.interp(visible_share, (OPEN_SHARE - 0.03, OPEN_SHARE + 0.03), (1, 0))
-    row[[PRESENT, APERTURE, IRIS_WIDTH]] = 1, aperture_px(outline, pixels.shape), iris.major
+    row[[PRESENT, APERTURE, IRIS_WIDTH]] = 1, gap_px(outline, pixels.shape), iris.major
     row[OUTLINE] = outline.ravel() - _MIDDLE_PX
     return pixels[None], row
 
@@ -70,22 +70,10 @@ def read_eyes(dataset: Path, leave_out: frozenset[str]) -> Examples:
     return stack([_on_canvas(read_grey(folder / label.file), label) for label in progress])
 
 
-def read_eyes_in_rigs(dataset: Path, leave_out: frozenset[str]) -> Examples:
-    examples, rng = list(zip(*read_eyes(dataset, leave_out), strict=True)), np.random.default_rng()
+def read_eyes_in_rigs(dataset: Path, leave_out: frozenset[str], seed: int) -> Examples:
+    examples, rng = list(zip(*read_eyes(dataset, leave_out), strict=True)), np.random.default_rng(seed)
     copies = min(math.ceil(LEAST_IMAGES / len(examples)), MOST_COPIES)
     return stack([_in_a_rig(*example, rng) for example in examples * copies])
-
-
-def aperture_px(outline: np.ndarray, shape: tuple[int, ...]) -> float:
-    """The diameter of the largest circle in a polygon that has its centre in the frame."""
-    margin = max(shape) // 4
-    inside = np.zeros((shape[0] + 2 * margin, shape[1] + 2 * margin), np.uint8)
-    cv2.fillPoly(inside, [np.round(outline + margin).astype(np.int32)], 1)
-    depth = cv2.distanceTransform(inside, cv2.DIST_L2, 5)[margin:-margin, margin:-margin]
-    x, y = cv2.minMaxLoc(depth)[3]
-    polygon = outline.astype(np.float32)
-    near = ((x + right, y + down) for right in (-0.5, 0, 0.5) for down in (-0.5, 0, 0.5))
-    return 2 * max(0, *(cv2.pointPolygonTest(polygon, point, True) for point in near))
 
 
 def _share_between_lids(pupil: Ellipse, outline: np.ndarray) -> float:
@@ -121,11 +109,10 @@ def _on_canvas(pixels: np.ndarray, label: Label) -> Example:
         row[[COVERED, SLACK]] = 1, 4 * row[SLACK]  # people mark the part that they can see
     elif label.state is EyeState.OPEN and label.major:  # without an outline, "open" is loose
         row[COVERED] = 0
-    lengths = np.array([label.aperture_px, label.iris_px], float)
+    lengths = np.array([label.gap_px(pixels.shape), label.iris_px], float)
     row[[APERTURE, IRIS_WIDTH]] = lengths * math.sqrt(zoom.prod())
     if label.lids:
         outline = np.array(label.lids)
-        row[APERTURE] = aperture_px(outline, pixels.shape) * math.sqrt(zoom.prod())
         row[OUTLINE] = ((_with_outline_points(outline) - (size - 1) / 2) * zoom).ravel()
     method = cv2.INTER_AREA if zoom.max() < 1 else cv2.INTER_CUBIC
     return cv2.resize(pixels, (CANVAS_PX, CANVAS_PX), interpolation=method)[None], row

@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 from edge.files.atomic import write_atomically
 from edge.files.tables import as_text, read_table
 from firmware_bridge.sample import EyeState
@@ -33,11 +36,27 @@ class Label:
     iris_px: float | None = None
     lids: tuple[tuple[float, float], ...] = ()  # the opening between them, as a polygon
 
+    def gap_px(self, shape: tuple[int, ...]) -> float | None:
+        """Between the lids, in an image of this shape."""
+        return gap_px(np.array(self.lids), shape) if self.lids else self.aperture_px
+
     def follows(self, earlier: "Label") -> bool:
         """Whether this is the next frame of the same video."""
         if not self.sequence or self.sequence != earlier.sequence or earlier.frame is None:
             return False
         return self.frame == earlier.frame + 1
+
+
+def gap_px(outline: np.ndarray, shape: tuple[int, ...]) -> float:
+    """The diameter of the largest circle in a polygon that has its centre in the frame."""
+    margin = max(shape) // 4
+    inside = np.zeros((shape[0] + 2 * margin, shape[1] + 2 * margin), np.uint8)
+    cv2.fillPoly(inside, [np.round(outline + margin).astype(np.int32)], 1)
+    depth = cv2.distanceTransform(inside, cv2.DIST_L2, 5)[margin:-margin, margin:-margin]
+    x, y = cv2.minMaxLoc(depth)[3]
+    polygon = outline.astype(np.float32)
+    near = ((x + right, y + down) for right in (-0.5, 0, 0.5) for down in (-0.5, 0, 0.5))
+    return 2 * max(0, *(cv2.pointPolygonTest(polygon, point, True) for point in near))
 
 
 def labels_file(dataset: Path) -> Path:

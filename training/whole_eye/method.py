@@ -14,6 +14,7 @@ from training.compact import CompactMethod
 from training.default import losses as pupil
 from training.default.method import DefaultMethod
 from training.default.networks import CLOSE_UP_PX, OVERVIEW_PX, Regressor, folded
+from training.drawing import Examples
 from training.losses import masked_mean
 from training.method import Network
 from training.whole_eye.losses import lid_losses
@@ -25,7 +26,6 @@ class WholeEyeMethod(CompactMethod):
     RATES, FINE_TUNING_RATES = (3e-3, 0.008), (4e-4, 0.0025)
     REAL_SHARE = 0.34
     draw = staticmethod(eyes.draw_eye_in_a_rig)
-    examples = staticmethod(eyes.read_eyes_in_rigs)
     depth_points: Tensor
 
     def __init__(self, name: str) -> None:
@@ -33,6 +33,9 @@ class WholeEyeMethod(CompactMethod):
         self.classifier, self.lids, self.regressor = Classifier(), Lids(), Regressor(32, 48)
         points = torch.tensor(layout.DEPTH_POINTS_PX).T.contiguous()
         self.register_buffer("depth_points", points, persistent=False)
+
+    def examples(self, dataset: Path, leave_out: frozenset[str]) -> Examples:
+        return eyes.read_eyes_in_rigs(dataset, leave_out, int(torch.randint(2**31, ())))
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
