@@ -49,7 +49,9 @@ def track_dataset(
         pixels = read_grey(folder / label.file)
         found = tracker.track(pixels)
         error = None if label.x is None else error_px(found, label, pixels.shape)
-        outcomes.append(Outcome(folder / label.file, label, found, error, label.gap_px(pixels.shape)))
+        outcomes.append(
+            Outcome(folder / label.file, label, found, error, label.gap_px(pixels.shape))
+        )
     return outcomes
 
 
@@ -59,7 +61,9 @@ def summarise(outcomes: list[Outcome]) -> dict[str, Any]:
     answered = [
         it.error_px for it in outcomes if it.error_px is not None and it.error_px < math.inf
     ]
-    opened = [it for it in outcomes if it.scored or it.label.state in (EyeState.OPEN, EyeState.MEDIUM)]
+    opened = [
+        it for it in outcomes if it.scored or it.label.state in (EyeState.OPEN, EyeState.MEDIUM)
+    ]
     return {
         "images": len(outcomes),
         **_centre_scores([outcome for outcome in outcomes if outcome.scored]),
@@ -101,7 +105,9 @@ def _centre_scores(outcomes: list[Outcome]) -> dict[str, Any]:
 def _size_scores(outcomes: list[Outcome]) -> dict[str, float | None]:
     """Median errors, relative to the labels. A gap of 0 has no relative error, and is left out."""
     pairs = {
-        "pupil_size_error_percent": [(it.found.major, it.label.major) for it in outcomes if it.scored],
+        "pupil_size_error_percent": [
+            (it.found.major, it.label.major) for it in outcomes if it.scored
+        ],
         "gap_error_percent": [(it.found.aperture_px, it.gap_px) for it in outcomes],
         "iris_size_error_percent": [(it.found.iris_px, it.label.iris_px) for it in outcomes],
     }

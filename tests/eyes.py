@@ -5,8 +5,9 @@ import numpy as np
 
 from edge.labels.eyes import Label, write_labels
 from edge.simulator.appearance import Appearance
+from edge.simulator.lids import Framing
 from edge.simulator.paint import Ellipse
-from edge.simulator.renderer import EyePose, EyeRenderer, Framing
+from edge.simulator.renderer import EyePose, EyeRenderer
 from firmware_bridge.sample import EyeState
 
 

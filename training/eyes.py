@@ -8,12 +8,12 @@ import numpy as np
 from tqdm import tqdm
 
 from edge.files.images import read_grey
+from edge.labels.eyes import Label, gap_px, labels_file, read_labels
 from edge.simulator.lids import LID_POINTS
 from edge.simulator.paint import Ellipse
 from edge.simulator.renderer import CLOSED_SHARE, OPEN_SHARE
 from edge.simulator.rigs import through_a_rig
 from edge.simulator.stills import random_clutter, random_eye
-from edge.labels.eyes import Label, gap_px, labels_file, read_labels
 from firmware_bridge.sample import EyeState
 from training.drawing import Examples, stack
 
@@ -71,7 +71,10 @@ def read_eyes(dataset: Path, leave_out: frozenset[str]) -> Examples:
 
 
 def read_eyes_in_rigs(dataset: Path, leave_out: frozenset[str], seed: int) -> Examples:
-    examples, rng = list(zip(*read_eyes(dataset, leave_out), strict=True)), np.random.default_rng(seed)
+    examples, rng = (
+        list(zip(*read_eyes(dataset, leave_out), strict=True)),
+        np.random.default_rng(seed),
+    )
     copies = min(math.ceil(LEAST_IMAGES / len(examples)), MOST_COPIES)
     return stack([_in_a_rig(*example, rng) for example in examples * copies])
 

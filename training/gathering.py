@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from edge.files.images import read_grey
-from edge.labels.eyes import LABELS, Label, read_labels, write_labels
+from edge.labels.eyes import LABELS, read_labels, write_labels
 from edge.sources.footage import open_footage
 
 

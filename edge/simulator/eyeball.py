@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from calibration.lens import Lens
+from edge.simulator.lids import Framing
 from edge.simulator.paint import Ellipse
-from edge.simulator.renderer import Framing
 from edge.simulator.seating import AT_REST, Seat
 from firmware_bridge.sample import Eye
 

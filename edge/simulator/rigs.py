@@ -34,7 +34,10 @@ def _relit_pupil(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) ->
     inside = paint.coverage(pupil, window, rng.uniform(1, 2.5))
     if inside.sum() < 20:
         return image
-    own, iris = float(np.median(image[window][inside > 0.5])), np.median(image[window][inside < 0.5])
+    own, iris = (
+        float(np.median(image[window][inside > 0.5])),
+        np.median(image[window][inside < 0.5]),
+    )
     if own > iris - 12:
         return image
     if rng.random() < 0.45:
@@ -70,7 +73,9 @@ def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.nd
     size = float(np.clip(size, 0.4, rng.uniform(0.08, 0.18) * radius + 0.3))
     spots = np.zeros(image.shape, np.uint8)
     for place in places * 16:
-        cv2.circle(spots, (int(place.real), int(place.imag)), int(size * 16), 255, -1, cv2.LINE_AA, 4)
+        cv2.circle(
+            spots, (int(place.real), int(place.imag)), int(size * 16), 255, -1, cv2.LINE_AA, 4
+        )
     light = paint.blur(spots.astype(np.float32), size * rng.uniform(0.1, 0.6))
     halo = paint.blur(light, min(2.5 * size, 5)) * rng.uniform(0, 0.6)
     return image + light * rng.uniform(0.5, 2.5) + halo

@@ -148,6 +148,10 @@ class _Run:
             ):
                 self.keeper.choose(self.keeper.wearer, self._schedule.popleft()[1])
             yield from advance(turn, turn[0].time_ns)
+            if pipeline.trackers[self._camera].two_eyes:
+                raise ValueError(
+                    f"{job.source} shows two eyes; choose one with --half left or --half right"
+                )
             if self.keeper and self.keeper.problem:
                 raise ValueError(
                     f"{job.calibration or job.source} does not apply: {self.keeper.problem}"

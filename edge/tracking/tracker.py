@@ -59,6 +59,11 @@ class Tracker(ABC, Generic[Result]):
         """`pixels` is uint8 of any size: grey, BGR or BGRA."""
         return run_alone(self.steps(checked(pixels)))
 
+    @property
+    def two_eyes(self) -> bool:
+        """Whether a video that should show one eye shows a second."""
+        return False
+
     def catch_up(self) -> None:
         """Does now what the next frame would begin with. It changes no result."""
 

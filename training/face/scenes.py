@@ -13,8 +13,9 @@ from edge.labels.eyes import Label, labels_file, read_labels
 from edge.labels.faces import is_face_dataset, read_face_labels
 from edge.simulator import paint
 from edge.simulator.appearance import Sensor, random_appearance
+from edge.simulator.lids import Framing
 from edge.simulator.paint import Ellipse
-from edge.simulator.renderer import EyePose, EyeRenderer, Framing
+from edge.simulator.renderer import EyePose, EyeRenderer
 from edge.simulator.stills import random_clutter
 from edge.tracking.face.sample import BY_EYE
 from firmware_bridge.sample import EyeState

@@ -98,7 +98,9 @@ def _gap_loss(depths: Tensor, labels: Tensor, truth: Tensor, fits: Tensor) -> Te
     return 4 * masked_mean(error.where(truth.isfinite(), too_wide), fits)
 
 
-def _iris_loss(maps: Tensor, view: View, labels: Tensor, width: Tensor, reach: Tensor, located: Tensor) -> Tensor:
+def _iris_loss(
+    maps: Tensor, view: View, labels: Tensor, width: Tensor, reach: Tensor, located: Tensor
+) -> Tensor:
     size = (width / CELL_PX).log()
     size_error = (maps[:, layout.IRIS_SIZE] - size.nan_to_num()[:, None]).abs()
     centre = view.point_seen(labels[:, eyes.IRIS_CENTRE]) / CELL_PX

@@ -27,7 +27,13 @@ _NO_MAP: Any = None  # the first map holds both coordinates
 
 
 def centre_on_edge(
-    pixels: np.ndarray, x: float, y: float, major: float, minor: float, angle_deg: float, bright: bool = False
+    pixels: np.ndarray,
+    x: float,
+    y: float,
+    major: float,
+    minor: float,
+    angle_deg: float,
+    bright: bool = False,
 ) -> tuple[float, float, float]:
     """The centre, and the share of the outline that supports it.
 

@@ -36,7 +36,10 @@ class Region(NamedTuple):
     def side_of(self, kept: Disc, other: Disc) -> "Region":
         """Cut midway between two eyes, whose places count from this region's corner."""
         x, y = self.left + round((kept.x + other.x) / 2), self.top + round((kept.y + other.y) / 2)
-        x, y = min(max(x, self.left + 1), self.right - 1), min(max(y, self.top + 1), self.bottom - 1)
+        x, y = (
+            min(max(x, self.left + 1), self.right - 1),
+            min(max(y, self.top + 1), self.bottom - 1),
+        )
         if abs(kept.x - other.x) >= abs(kept.y - other.y):
             return self._replace(right=x) if kept.x < other.x else self._replace(left=x)
         return self._replace(bottom=y) if kept.y < other.y else self._replace(top=y)

@@ -37,7 +37,7 @@ class EyeTracker(Tracker[EyeSample]):
 
     @property
     def two_eyes(self) -> bool:
-        """Whether the video shows a second eye. The tracker keeps to the one that it found first."""
+        """The tracker then keeps to the one that it found first."""
         return self._follower.two_eyes
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:

@@ -53,7 +53,9 @@ class EyeFollower:
             seen = yield from self._follow(self._region.of(pixels), self._last)
         if not seen or not (seen.chance > CONVINCING or seen.surely_shut):
             region = (self._side or Region.whole(pixels)).without_border(pixels)
-            seen = yield from self._search(region.of(pixels), seen if region == self._region else None)
+            seen = yield from self._search(
+                region.of(pixels), seen if region == self._region else None
+            )
             self._region = region
         self._last = seen if seen.chance > REPORTED or seen.lids.present > NO_EYE else None
         return self._sample(seen, pixels.shape) if self._last else UNPLACED
@@ -119,7 +121,9 @@ class EyeFollower:
         seen = yield from self._measure(pixels, lids, hidden + place.handicap)
         if seen.chance < CONVINCING and hidden < 0 and _differ(place.pupil, lids.pupil):
             pupil = yield from find_pupil(self._regressor, pixels, place.pupil)
-            seen = max(seen, _sighting(lids, pupil, hidden + place.handicap), key=lambda it: it.chance)
+            seen = max(
+                seen, _sighting(lids, pupil, hidden + place.handicap), key=lambda it: it.chance
+            )
         return seen
 
     def _measure(self, pixels: np.ndarray, lids: Lids, hidden: float = 0.0) -> Steps[Sighting]:
@@ -135,7 +139,11 @@ class EyeFollower:
             return EyeSample(EyeState.CLOSED, aperture_px=lids.aperture_px, openness=openness)
         if pupil:
             self._usual_gap.add(lids.aperture_px)
-        whole = lids.aperture_px, self._usual_gap.openness(lids.aperture_px, lids.iris_px), lids.iris_px
+        whole = (
+            lids.aperture_px,
+            self._usual_gap.openness(lids.aperture_px, lids.iris_px),
+            lids.iris_px,
+        )
         if not pupil:
             return EyeSample(EyeState.MEDIUM, None, None, None, None, None, 0.0, *whole)
         x, y = pupil.x + self._region.left, pupil.y + self._region.top

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.simulator.appearance import Appearance
+from edge.simulator.lids import Framing
 from edge.simulator.paint import Ellipse, around, coverage
-from edge.simulator.renderer import EyePose, EyeRenderer, Framing
+from edge.simulator.renderer import EyePose, EyeRenderer
 from edge.simulator.stills import random_eye
 
 
