@@ -92,7 +92,9 @@ def _in_a_rig(pixels: np.ndarray, row: np.ndarray, rng: np.random.Generator) -> 
     axes = (math.sqrt(mean + spread), math.sqrt(mean - spread)) if mean else (20.0, 20.0)
     x, y = (np.nan_to_num(row[CENTRE]) + _MIDDLE_PX).tolist()
     pupil = Ellipse(x, y, *axes, math.degrees(math.atan2(2 * xy, xx - yy)) / 2)
-    return through_a_rig(pixels[0], pupil, rng, exact=bool(mean and row[COVERED] < 0.9))[None], row
+    return through_a_rig(
+        pixels[0], pupil, rng, exact=bool(mean and row[CLOSED] == 0 and row[SLACK] < 2)
+    )[None], row
 
 
 def _on_canvas(pixels: np.ndarray, label: Label) -> Example:

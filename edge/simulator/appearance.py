@@ -102,7 +102,7 @@ def random_appearance(rng: np.random.Generator) -> Appearance:
         return int(rng.integers(1, most + 1)) if rng.random() < chance else 0
 
     make_up = rng.random() < 0.22
-    lower = between(0.3, 1.25)
+    lower = between(0.35, 1.3)
     lids = Lids(
         half_width=between(1.6, 3.0),
         upper=between(0.55, 1.45),

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from edge.simulator.appearance import Appearance, Lashes, Lids
+from edge.simulator.lids import Framing
 from edge.simulator.paint import Ellipse, unit_disc
-from edge.simulator.renderer import Drawing, EyePose, EyeRenderer, Framing
+from edge.simulator.renderer import Drawing, EyePose, EyeRenderer
 from firmware_bridge.sample import EYES, Eye
 
 # Lengths are in iris radii. Lids move in steps, so that the skin is seldom drawn afresh.

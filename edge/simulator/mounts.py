@@ -15,6 +15,7 @@ class Mount(NamedTuple):
     log_scale: tuple[float, float, float]  # least, usual and most iris radius, over the frame
     centring: float = 2.8  # 1 puts the pupil at the frame's edge as often as in its middle
     sideways: float = 0.0  # the share of eyes that are seen nearly edge-on
+    least_dilation: float = 0.0  # the pupil's width over the iris's
 
 
 def _in_a_visor(look: Appearance, rng: np.random.Generator) -> Appearance:
@@ -92,12 +93,27 @@ def _for_the_iris(look: Appearance, rng: np.random.Generator) -> Appearance:
     )
 
 
-USUAL = Mount(0.54, lambda look, _: look, (-2.9, -1.5, -0.8))
+def _in_the_dark(look: Appearance, rng: np.random.Generator) -> Appearance:
+    """Closed goggles: a wide black pupil, in an iris that is nearly as pale as the sclera."""
+    iris = look.skin * rng.uniform(0.55, 1)
+    return replace(
+        look,
+        sensor=replace(look.sensor, gain=min(look.sensor.gain, 0.85 / iris)),
+        iris=iris,
+        sclera=iris * rng.uniform(0.95, 1.3),
+        limbus=look.limbus * rng.random(),
+        pupil=iris * rng.uniform(0.02, 0.3),
+        pupil_shading=0.0,
+    )
+
+
+USUAL = Mount(0.46, lambda look, _: look, (-2.9, -1.5, -0.8))
 MOUNTS = (
     USUAL,
     Mount(0.07, _in_a_visor, (-1.8, -1.25, -0.7)),
     Mount(0.1, _from_the_side, (-2.2, -1.5, -0.9), sideways=1),
     Mount(0.15, _washed_out, (-2.6, -1.9, -1.3), centring=1.6, sideways=0.25),
     Mount(0.06, _on_the_axis, (-2.4, -1.45, -0.8)),
-    Mount(0.08, _for_the_iris, (-1.6, -1.05, -0.6), centring=5),
+    Mount(0.08, _for_the_iris, (-1.6, -1.05, -0.6), centring=5, least_dilation=0.25),
+    Mount(0.08, _in_the_dark, (-1.9, -1.25, -0.7), centring=4, least_dilation=0.36),
 )

@@ -18,7 +18,9 @@ def through_a_rig(
 ) -> np.ndarray:
     """`exact` says that `pupil` is the true outline, and in plain view."""
     image = pixels.astype(np.float32)
-    for chance, effect in (*(_OF_THE_PUPIL if exact else ()), *_OF_THE_FRAME):
+    # Lamps matter most where they fit inside the pupil.
+    of_the_pupil = (0.11, _relit_pupil), (0.12 + min(pupil.minor, 50) / 180, _lamps)
+    for chance, effect in (*(of_the_pupil if exact else ()), *_OF_THE_FRAME):
         if rng.random() < chance:
             image = effect(image, pupil, rng)
     return _bytes(image)
@@ -56,9 +58,9 @@ def _relit_pupil(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) ->
 def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.ndarray:
     """The cornea mirrors a ring, an arc or an array of LEDs."""
     radius, count = (pupil.major + pupil.minor) / 4, int(rng.triangular(4, 8, 17))
-    inside = rng.random() < radius / 16 - 0.15  # a small pupil has no room for them
-    reach = radius * (rng.uniform(0.25, 0.7) if inside else rng.uniform(0.6, 2))
-    size = reach * rng.uniform(0.7, 2.8) / count
+    inside = rng.random() < min(radius / 16 - 0.15, 0.8)  # a small pupil has no room for them
+    reach = radius * (rng.uniform(0.25, 0.65) if inside else rng.uniform(0.6, 2))
+    size = reach * rng.uniform(0.8, 3) / count
     if (kind := rng.random()) < 0.08:
         count, size = 60, reach * rng.uniform(0.05, 0.15)  # an unbroken ring
     if kind < 0.8:
@@ -70,7 +72,7 @@ def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.nd
     places = places * np.exp(2j * np.pi * rng.random())
     places = reach * (places.real + 1j * places.imag * rng.uniform(0.7, 1))
     places += complex(*rng.normal(pupil[:2], 0.2 * radius))
-    size = float(np.clip(size, 0.4, rng.uniform(0.08, 0.18) * radius + 0.3))
+    size = float(np.clip(size, 0.4, rng.uniform(0.09, 0.19) * radius + 0.3))
     spots = np.zeros(image.shape, np.uint8)
     for place in places * 16:
         cv2.circle(
@@ -88,6 +90,16 @@ def _glare(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.nd
         x, y = rng.normal(pupil[:2], pupil.major + 8)
         spot = Ellipse(x, y, size, size * rng.uniform(0.5, 1), rng.uniform(0, 180))
         paint.spot(image, spot, rng.uniform(200, 500), 1 + size * rng.uniform(0, 0.7), 1)
+    return image
+
+
+def _haloed_glint(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.ndarray:
+    """A small sensor's sharpening draws a dark ring round it, which passes for a pupil."""
+    x, y = rng.normal(pupil[:2], 0.8 * pupil.major + 4)
+    size = min(pupil.major * rng.uniform(0.15, 0.4), 12) + 1.5
+    halo = size * rng.uniform(1.5, 2.3)
+    paint.spot(image, Ellipse(x, y, halo, halo, 0), 0, size * 0.6, rng.uniform(0.3, 0.95))
+    paint.spot(image, Ellipse(x, y, size, size * rng.uniform(0.7, 1), 0), 270, size * 0.4, 1)
     return image
 
 
@@ -118,7 +130,7 @@ def _border(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.n
     """Bars, a frame, a round mask or a vignette, of any shade."""
     height, width = image.shape
     clear = np.zeros(image.shape, np.uint8)
-    margins = rng.uniform(0, 0.3, 4) * (rng.random(4) < 0.7) * (width, height, width, height)
+    margins = 0.33 * rng.random(4) ** 1.5 * (rng.random(4) < 0.7) * (width, height, width, height)
     spared = pupil.major + 24
     near, far = np.array(pupil[:2]) - spared, np.array(pupil[:2]) + spared
     first = np.minimum(margins[:2], near)
@@ -192,10 +204,10 @@ def _compressed(image: np.ndarray, _: Ellipse, rng: np.random.Generator) -> np.n
     return paint.compress(_bytes(image), int(rng.integers(12, 70))).astype(np.float32)
 
 
-_OF_THE_PUPIL: tuple[tuple[float, Effect], ...] = ((0.11, _relit_pupil), (0.24, _lamps))
 _OF_THE_FRAME: tuple[tuple[float, Effect], ...] = (
     (0.02, _lamps),
-    (0.08, _glare),
+    (0.07, _glare),
+    (0.05, _haloed_glint),
     (0.05, _hairs),
     (0.08, _rim),
     (0.08, _smeared),

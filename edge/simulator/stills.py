@@ -41,9 +41,9 @@ def random_eye(
         turn[0] = np.sign(turn[0]) * rng.uniform(0.6, 1.1)
     offset = turn * (0.85 * look.lids.half_width, 1.4) + (0, (look.lids.lower - 0.9) / 2)
     offset[1] += look.lids.bow * (1 - (0.85 * turn[0]) ** 2)
-    blinking = not attentive and rng.random() < 0.48
-    openness = max(0.0, rng.uniform(*((-0.2, 0.8) if blinking else (0.8, 1.15))))
-    if not attentive and openness > 0.2 and rng.random() < 0.55:  # narrow lids follow the pupil
+    blinking = not attentive and rng.random() < 0.52
+    openness = max(0.0, rng.uniform(*((-0.35, 0.8) if blinking else (0.8, 1.15))))
+    if not attentive and openness > 0.3 and rng.random() < 0.55:  # narrow lids follow the pupil
         upper, lower, _ = lid_lines(look, offset[:1], openness)
         offset[1] = (upper + (lower - upper) * rng.uniform(0, 0.9)).item()
     centre = place - Framing(width, height, (0, 0), scale, roll_deg).to_pixels(offset)
@@ -55,6 +55,7 @@ def random_eye(
         tilt, squash = np.array([np.sign(turn[0]), rng.normal(0, 0.7)]), rng.uniform(0.22, 0.58)
     angle_deg = float(np.degrees(np.arctan2(tilt[1], tilt[0])) + 90 + roll_deg)
     dilation = rng.triangular(0.12, 0.33, 0.7) if rng.random() < 0.78 else rng.uniform(0.45, 0.85)
+    dilation = max(dilation, mount.least_dilation * rng.uniform(1, 1.8))
     diameter = max(4.0, 2 * scale * dilation, 4.0 / squash * sideways)
     # A pupil that blur has wiped out would teach a network to see pupils everywhere.
     most_blur_px = diameter * min(1 / 8, squash / 4)

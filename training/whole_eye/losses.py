@@ -108,7 +108,7 @@ def _iris_loss(
     stretch = ellipse_values(view.shape_seen(labels[:, eyes.IRIS_SHAPE].view(-1, 2, 2)))[1]
     error = (maps[:, layout.IRIS_OFFSET] - offsets).abs().sum(1)
     error = error + (maps[:, layout.IRIS_STRETCH] - stretch.nan_to_num()[..., None]).abs().sum(1)
-    return 4 * masked_mean((size_error * reach).sum(1), located & size.isfinite()) + masked_mean(
+    return 6 * masked_mean((size_error * reach).sum(1), located & size.isfinite()) + masked_mean(
         (error * reach).sum(1), located & centre[:, 0].isfinite()
     )
 

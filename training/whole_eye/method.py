@@ -71,7 +71,8 @@ class WholeEyeMethod(CompactMethod):
     def start_from(self, models: Path) -> None:
         """Models that see only the pupil become the core of the wider networks."""
         if read_manifest(models).method != "default":
-            return super().start_from(models)
+            super().start_from(models)
+            return
         (narrow := DefaultMethod("default")).start_from(models)
         self.classifier = _grown(self.classifier, narrow.classifier)
         self.lids = _grown(self.lids, narrow.classifier)
@@ -115,7 +116,7 @@ def _window(maps: Tensor, view: View, labels: Tensor, anchor: Tensor) -> View:
     proposed = cell[:, layout.IRIS_SIZE].clamp(-0.5, 2.6).exp() * CELL_PX / view.zoom()
     width = labels[:, eyes.IRIS_WIDTH]
     step = proposed.where(astray | width.isnan(), width) / IRIS_PX
-    step = step * dice.normal(0.1 + 0.14 * dice.chance(0.25)).exp()
+    step = step * dice.normal(0.15 + 0.12 * dice.chance(0.25)).exp()
     step = step * dice.between(-0.9, 0.7).exp().where(dice.chance(0.1), 1)
     stretch = dice.normal(0.09).exp()
     turn = product(random_turn(dice, 14, 0.1), scaling(step * stretch, step / stretch))

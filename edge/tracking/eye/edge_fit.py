@@ -34,8 +34,8 @@ def centre_on_edge(
     minor: float,
     angle_deg: float,
     bright: bool = False,
-) -> tuple[float, float, float]:
-    """The centre, and the share of the outline that supports it.
+) -> tuple[float, float, float, float]:
+    """The centre, a factor on the size, and the share of the outline that supports it.
 
     Rays that meet a glint, a lash or a lid lose their weight; with none left, nothing moves.
     """
@@ -59,4 +59,9 @@ def centre_on_edge(
     step = cv2.solve(normal, weighted.dot(offsets)[:, None], None, cv2.DECOMP_CHOLESKY)[1]
     along, across = step.item(0) * TOLERANCE, step.item(1) * TOLERANCE
     support = (normal.item(2, 2) - PRIOR_RAYS) / RAYS
-    return x + xx * along + xy * across, y + yx * along + yy * across, support
+    return (
+        x + xx * along + xy * across,
+        y + yx * along + yy * across,
+        1 + step.item(2) * TOLERANCE,
+        support,
+    )

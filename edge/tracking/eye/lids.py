@@ -9,19 +9,22 @@ import numpy as np
 from edge.inference.runner import Runner
 from edge.tracking.eye import layout
 from edge.tracking.eye.layout import CELL_PX, IRIS_PX, WINDOW_PX
+from edge.tracking.eye.limbus import limbus_factor
 from edge.tracking.eye.pupil import Disc, bounded_exp, minor_and_angle
 from edge.tracking.eye.views import close_up
 from edge.tracking.tracker import Steps
 
 CELLS = WINDOW_PX // CELL_PX
+DEPTH_SIDE = WINDOW_PX // 2
 SETTLED_OFFSET, SETTLED_LOG_SIZE = 0.4, 0.18  # in iris widths; beyond these, it looks again
 LEAST_CORNER_SCORE = -1.0
+CLEAR_DEPTH_PX = 1.5  # in the window
 THUMBNAIL_PX = 24
 # Of a thumbnail's own spread. A lid that moves by a fiftieth of the iris changes it about so much.
 LEAST_CHANGE = 0.08
 
 Point = tuple[float, float]
-_DEPTH_X, _DEPTH_Y = np.array(layout.DEPTH_POINTS_PX, np.float32).T.copy()
+_IN_ROWS = np.lexsort(np.array(layout.DEPTH_POINTS_PX).T).reshape(DEPTH_SIDE, DEPTH_SIDE)
 
 
 class Iris(NamedTuple):
@@ -42,17 +45,19 @@ class EyeOutline(NamedTuple):
 class Lids:
     """What one window showed. Lengths and places are in the frame's pixels."""
 
-    def __init__(self, pixels: np.ndarray, window: Disc, values: np.ndarray) -> None:
+    def __init__(self, pixels: np.ndarray, window: Disc, view: np.ndarray, values: np.ndarray) -> None:
         self.window, self._step_px = window, window.width / IRIS_PX
         self.hidden, self.shut, self.present = values[: layout.LOGITS].tolist()
         self._maps = values[layout.LOGITS : -layout.DEPTHS].reshape(layout.LID_MAPS, -1)
-        self._depths = values[-layout.DEPTHS :]
+        self._depths = _depths_in_frame(values[-layout.DEPTHS :], window, pixels.shape)
         self._best = int(self._maps[layout.SCORE].argmax())
         cell, cell_px = self._maps[:, self._best].tolist(), CELL_PX * self._step_px
         x, y = self._point(self._best, *cell[layout.PUPIL_OFFSET])
         self.pupil = Disc(x, y, bounded_exp(max(cell[layout.PUPIL_SIZE])) * cell_px)
         self.iris_px = bounded_exp(cell[layout.IRIS_SIZE]) * cell_px
-        self.aperture_px = 2 * cell_px * max(0.0, self._deepest(pixels.shape))
+        self.aperture_px = 2 * cell_px * max(0.0, float(self._depths.max()))
+        if self.hidden < 0:
+            self.iris_px *= self._fit_limbus(view, cell)
 
         reach = 1.2 * window.width
         self._area = tuple(
@@ -83,14 +88,12 @@ class Lids:
     def depth_px(self, x: float, y: float) -> float:
         """How far inside the lids a point lies."""
         column, row = (
-            min(max(int((offset / self._step_px + WINDOW_PX / 2) / 2), 0), WINDOW_PX // 2 - 1)
+            min(max(int((offset / self._step_px + WINDOW_PX / 2) / 2), 0), DEPTH_SIDE - 1)
             for offset in (x - self.window.x, y - self.window.y)
         )
-        grid = 2 * (row % 2) + column % 2
-        index = (grid * layout.DEPTH_GRID + row // 2) * layout.DEPTH_GRID + column // 2
-        return self._depths.item(index) * CELL_PX * self._step_px
+        return self._depths.item(row, column) * CELL_PX * self._step_px
 
-    def outline(self, left: float, top: float) -> EyeOutline:
+    def outline(self, left: float, top: float, with_iris: bool) -> EyeOutline:
         """For a frame in which the pixels that were looked at begin at `left`, `top`."""
         cell = self._maps[:, self._best].tolist()
         x, y = self._point(self._best, *cell[layout.IRIS_OFFSET])
@@ -102,7 +105,7 @@ class Lids:
             if all(math.dist(corner, other) > self.window.width for other in corners):
                 corners.append(corner)
         return EyeOutline(
-            None if self.shut > 0 else Iris(x + left, y + top, self.iris_px, minor, angle_deg),
+            Iris(x + left, y + top, self.iris_px, minor, angle_deg) if with_iris else None,
             tuple(sorted((x + left, y + top) for x, y in corners[:2])),
         )
 
@@ -112,23 +115,40 @@ class Lids:
         x, y = column - middle + right, row - middle + down
         return self.window.x + x * cell_px, self.window.y + y * cell_px
 
-    def _deepest(self, shape: tuple[int, ...]) -> float:
-        """Of the points in the frame; the network knows nothing of the others."""
-        x, y, step_px = self.window.x, self.window.y, self._step_px
-        across = (-x / step_px < _DEPTH_X) & ((shape[1] - x) / step_px > _DEPTH_X)
-        down = (-y / step_px < _DEPTH_Y) & ((shape[0] - y) / step_px > _DEPTH_Y)
-        return float(self._depths.max(where=across & down, initial=0))
+    def _fit_limbus(self, view: np.ndarray, cell: list[float]) -> float:
+        x, y = self._point(self._best, *cell[layout.IRIS_OFFSET])
+        x, y = (x - self.window.x) / self._step_px, (y - self.window.y) / self._step_px
+        radius, middle = self.iris_px / self._step_px / 2, (WINDOW_PX - 1) / 2
+        short, angle_deg = minor_and_angle(radius, *cell[layout.IRIS_STRETCH])
+        cos, sin = math.cos(math.radians(angle_deg)), math.sin(math.radians(angle_deg))
+        to_view = (cos * radius, -sin * short, x + middle), (sin * radius, cos * short, y + middle)
+        clear = self._depths * (CELL_PX / CLEAR_DEPTH_PX) - 0.5
+        return limbus_factor(view, clear, np.array(to_view), self.pupil.width / self.iris_px)
 
     def _shrunk(self, pixels: np.ndarray) -> np.ndarray:
         fine = cv2.resize(pixels[self._area], (2 * THUMBNAIL_PX, 2 * THUMBNAIL_PX))
         return cv2.resize(fine, (THUMBNAIL_PX, THUMBNAIL_PX), interpolation=cv2.INTER_AREA)
 
 
+def _depths_in_frame(values: np.ndarray, window: Disc, shape: tuple[int, ...]) -> np.ndarray:
+    """As a picture. The network knows nothing of what lies outside the frame."""
+    depths, step_px = values.take(_IN_ROWS), 2 * window.width / IRIS_PX
+    for lines, middle, side in zip((depths, depths.T), (window.y, window.x), shape, strict=False):
+        first = DEPTH_SIDE / 2 - middle / step_px
+        lines[: max(0, round(first))] = -1
+        lines[max(0, round(first + side / step_px)) :] = -1
+    return depths
+
+
 def see_lids(network: Runner, pixels: np.ndarray, window: Disc, looks: int = 1) -> Steps[Lids]:
     """`window` has the iris's expected place and width."""
+    # Many cameras' outermost rows are black or hold data, and the window would repeat them.
+    inset = min(3, min(pixels.shape[:2]) // 64)
+    inner = pixels[inset : -inset or None, inset : -inset or None]
     for _ in range(looks):
-        view = close_up(pixels, window.x, window.y, window.width / IRIS_PX, WINDOW_PX)
-        lids = Lids(pixels, window, (yield network, view).copy())
+        x, y = window.x - inset, window.y - inset
+        view = close_up(inner, x, y, window.width / IRIS_PX, WINDOW_PX)
+        lids = Lids(pixels, window, view[0, 0], (yield network, view).copy())
         if lids.settled:
             break
         window = lids.next_window

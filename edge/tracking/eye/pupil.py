@@ -26,6 +26,7 @@ SETTLED_LOG_SIZE = 0.2
 SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
 GLINT_REACH_PX = 5, 14  # from the close-up's middle: inside the pupil, and well beyond it
 GLINT_CONTRAST = 1.1
+SECOND_OPINION_ERROR_PX = 0.7
 
 
 class Disc(NamedTuple):
@@ -89,12 +90,21 @@ def _measure(
         misfit = max(math.hypot(right, down) / SETTLED_OFFSET_PX, abs(log_size) / SETTLED_LOG_SIZE)
         if misfit < 1:
             break
+    if bounded_exp(log_error) > SECOND_OPINION_ERROR_PX:
+        # Upside down, the network errs the other way as often as not.
+        view = close_up(pixels, x, y, major / PUPIL_PX, regressor.input_shape[1])
+        again = (yield regressor, view[..., ::-1, ::-1]).tolist()
+        x, y = x - again[0] * major / PUPIL_PX / 2, y - again[1] * major / PUPIL_PX / 2
+        major *= bounded_exp(again[2] / 2)
+        both = zip((stretch, shear, log_error, absent, covered), again[3:], strict=True)
+        stretch, shear, log_error, absent, covered = ((one + other) / 2 for one, other in both)
     if misfit > 0.3:  # otherwise the close-up stays put: resampling anew would add jitter
         look = Disc(x, y, major)
 
     minor, angle_deg = minor_and_angle(major, stretch, shear)
     bright = _is_bright(view[0, 0])
-    x, y, support = centre_on_edge(pixels, x, y, major, minor, angle_deg, bright)
+    x, y, growth, support = centre_on_edge(pixels, x, y, major, minor, angle_deg, bright)
+    major, minor = major * growth, minor * growth
     error_px = bounded_exp(log_error - SUPPORT_GAIN * (support - USUAL_SUPPORT))
     clear = absent < FOLLOWED_ABSENT and error_px < FOLLOWED_ERROR_PX and misfit < 1
     return Pupil(

@@ -1,36 +1,25 @@
 """Runs models of the `whole-eye` method: a pupil counts only inside an iris, inside an eye."""
 
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from edge.inference.runner import Runner
 from edge.tracking.eye.lids import EyeOutline, Lids, see_lids
 from edge.tracking.eye.openness import UsualGap
-from edge.tracking.eye.pupil import Disc, Pupil, find_pupil, follow_pupil, sigmoid
+from edge.tracking.eye.pupil import Disc, find_pupil, follow_pupil
 from edge.tracking.eye.regions import Region
-from edge.tracking.eye.search import Place, Search, search
+from edge.tracking.eye.search import Place, search
+from edge.tracking.eye.sighting import CONVINCING, REPORTED, SURE, Sighting, judged
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeSample, EyeState
 
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
-SURE = 2.5  # a logit that needs no second opinion
-REPORTED, CONVINCING = 0.35, 0.85  # chances that a find is the pupil
-NO_EYE = -2.0  # the logit of an eye below which nothing is said about lids
+MOST_LOOKS = 2  # at one place
+HOPELESS = 1.0  # the logit of a hidden pupil above which the regressor is skipped
 OTHER_EYE_HANDICAP = 9.0
 OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
 UNPLACED = EyeSample(EyeState.MEDIUM)
-
-
-class Sighting(NamedTuple):
-    lids: Lids
-    pupil: Pupil | None = None
-    chance: float = 0.0  # that it is the pupil
-
-    @property
-    def surely_shut(self) -> bool:
-        return min(self.lids.shut, self.lids.present) > SURE
 
 
 class EyeFollower:
@@ -45,7 +34,8 @@ class EyeFollower:
 
     @property
     def outline(self) -> EyeOutline | None:
-        return self._last and self._last.lids.outline(*self._region[:2])
+        last = self._last
+        return last.lids.outline(*self._region[:2], with_iris=not last.closed) if last else None
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
         seen = None
@@ -57,7 +47,7 @@ class EyeFollower:
                 region.of(pixels), seen if region == self._region else None
             )
             self._region = region
-        self._last = seen if seen.chance > REPORTED or seen.lids.present > NO_EYE else None
+        self._last = seen if seen.shows_an_eye else None
         return self._sample(seen, pixels.shape) if self._last else UNPLACED
 
     def check(self, pixels: np.ndarray) -> Steps[bool]:
@@ -74,13 +64,13 @@ class EyeFollower:
         places = islice((yield from search(self._classifier, part)).places(OTHER_EYE_HANDICAP), 4)
         place = next((it for it in places if own.distance_px(it.pupil) > own.width), None)
         other = place and (yield from self._examine(part, place))
-        if not (place and other and other.chance > CONVINCING and other.lids.present > SURE):
+        if not (place and other and other.chance > CONVINCING):
             self._side = None
             return False
         iris = other.lids.next_window
         alike = 0.6 < iris.width / own.width < 1 / 0.6
         apart = own.distance_px(iris) > OTHER_EYE_IRISES * own.width
-        if alike and apart and last.chance > CONVINCING and last.lids.present > SURE:
+        if alike and apart and last.chance > CONVINCING:
             self.two_eyes, self._side = self._side is not None, region.side_of(own, iris)
             return not self.two_eyes
         if place.handicap == 0 and other.chance > last.chance and not self._side:
@@ -97,67 +87,57 @@ class EyeFollower:
                 if not unchanged or lids.pupil.distance_px(pupil) > 0.1 * lids.iris_px:
                     window = Disc(pupil.x, pupil.y, (lids.window.width + lids.iris_px) / 2)
                     lids = yield from see_lids(self._lids, pixels, window)
-                return _sighting(lids, pupil)
+                return judged(lids, pupil)
         if not unchanged:
-            lids = yield from see_lids(self._lids, pixels, lids.next_window, 2)
+            lids = yield from see_lids(self._lids, pixels, lids.next_window, MOST_LOOKS)
         return (yield from self._measure(pixels, lids))
 
-    def _search(self, pixels: np.ndarray, best: Sighting | None) -> Steps[Sighting]:
-        searched: Search = yield from search(self._classifier, pixels)
-        seen = [best] if best else []
+    def _search(self, pixels: np.ndarray, followed: Sighting | None) -> Steps[Sighting]:
+        searched = yield from search(self._classifier, pixels)
+        seen = [followed] if followed else []
         for place in islice(searched.places(MOST_HANDICAP), MOST_PLACES):
-            if best and best.lids.window.distance_px(place.pupil) < 0.3 * best.lids.window.width:
-                if best.pupil:
-                    break
-            seen.append((yield from self._examine(pixels, place, searched.hidden)))
-            if seen[-1].chance > CONVINCING or (seen[-1].lids.shut > 0 and searched.hidden > 0):
+            if followed and followed.is_at(place):
                 break
-        clearest = max(seen, key=lambda it: it.chance)
+            seen.append((yield from self._examine(pixels, place, searched.hidden)))
+            if seen[-1].chance > CONVINCING or min(seen[-1].lids.shut, searched.hidden) > 0:
+                break
+        clearest = max(seen, key=_chance)
         return clearest if clearest.chance > REPORTED else max(seen, key=lambda it: it.lids.present)
 
     def _examine(self, pixels: np.ndarray, place: Place, hidden: float = 0.0) -> Steps[Sighting]:
+        """`hidden` is the search's logit that no pupil shows anywhere."""
         window = Disc(place.pupil.x, place.pupil.y, place.iris_px)
-        lids = yield from see_lids(self._lids, pixels, window, 2)
-        seen = yield from self._measure(pixels, lids, hidden + place.handicap)
+        lids = yield from see_lids(self._lids, pixels, window, MOST_LOOKS)
+        doubt = max(hidden, -SURE) + SURE + place.handicap
+        seen = yield from self._measure(pixels, lids, doubt)
         if seen.chance < CONVINCING and hidden < 0 and _differ(place.pupil, lids.pupil):
             pupil = yield from find_pupil(self._regressor, pixels, place.pupil)
-            seen = max(
-                seen, _sighting(lids, pupil, hidden + place.handicap), key=lambda it: it.chance
-            )
+            seen = max(seen, judged(lids, pupil, doubt), key=_chance)
         return seen
 
-    def _measure(self, pixels: np.ndarray, lids: Lids, hidden: float = 0.0) -> Steps[Sighting]:
-        """`hidden` is what a search holds against there being a pupil, as a logit."""
-        if lids.hidden + hidden / 2 > SURE:
+    def _measure(self, pixels: np.ndarray, lids: Lids, doubt: float = 0.0) -> Steps[Sighting]:
+        if lids.hidden > HOPELESS:
             return Sighting(lids)
-        return _sighting(lids, (yield from find_pupil(self._regressor, pixels, lids.pupil)), hidden)
+        return judged(lids, (yield from find_pupil(self._regressor, pixels, lids.pupil)), doubt)
 
     def _sample(self, seen: Sighting, shape: tuple[int, ...]) -> EyeSample:
         lids, pupil = seen.lids, seen.pupil if seen.chance > REPORTED else None
-        if not pupil and lids.shut > 0:
-            openness = self._usual_gap.openness(lids.aperture_px, lids.window.width)
-            return EyeSample(EyeState.CLOSED, aperture_px=lids.aperture_px, openness=openness)
+        gap_px = lids.aperture_px
+        if seen.closed:
+            openness = self._usual_gap.openness(gap_px, lids.window.width)
+            return EyeSample(EyeState.CLOSED, aperture_px=gap_px, openness=openness)
         if pupil:
-            self._usual_gap.add(lids.aperture_px)
-        whole = (
-            lids.aperture_px,
-            self._usual_gap.openness(lids.aperture_px, lids.iris_px),
-            lids.iris_px,
-        )
+            self._usual_gap.add(gap_px)
+        around = gap_px, self._usual_gap.openness(gap_px, lids.iris_px), lids.iris_px
         if not pupil:
-            return EyeSample(EyeState.MEDIUM, None, None, None, None, None, 0.0, *whole)
+            return EyeSample(EyeState.MEDIUM, None, None, None, None, None, 0.0, *around)
         x, y = pupil.x + self._region.left, pupil.y + self._region.top
-        confidence = seen.chance * pupil.hit_chance(shape)
-        return EyeSample(pupil.state, x, y, *pupil[2:5], confidence, *whole)
+        return EyeSample(pupil.state, x, y, *pupil[2:5], seen.hit_chance(shape), *around)
+
+
+def _chance(seen: Sighting) -> float:
+    return seen.chance
 
 
 def _differ(one: Disc, other: Disc) -> bool:
     return one.distance_px(other) > 0.3 * one.width or not 0.7 < one.width / other.width < 1.4
-
-
-def _sighting(lids: Lids, pupil: Pupil | None, hidden: float = 0.0) -> Sighting:
-    if not pupil:
-        return Sighting(lids)
-    astray = max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - 0.15)
-    absent = 0.5 * (pupil.absent + lids.hidden) + 0.25 * hidden + 8 * astray
-    return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness)

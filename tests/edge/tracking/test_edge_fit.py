@@ -21,18 +21,18 @@ def picture(*spots):
 def test_a_near_miss_moves_onto_the_centre(right, down, major, ratio, angle_deg):
     pupil = Ellipse(60.3, 59.6, major, major * ratio, angle_deg)
     guess = pupil._replace(x=pupil.x + right, y=pupil.y + down, major=major * 1.03)
-    *centre, support = centre_on_edge(picture((pupil, 20)), *guess)
+    *centre, _, support = centre_on_edge(picture((pupil, 20)), *guess)
     assert math.dist(centre, pupil[:2]) < 0.2
     assert support > 0.7
 
 
 def test_a_glint_on_the_edge_does_not_pull():
     pupil = Ellipse(60, 60, 40, 40, 0)
-    *centre, _ = centre_on_edge(picture((pupil, 20), (Ellipse(80, 60, 8, 8, 0), 255)), *pupil)
+    *centre, _, _ = centre_on_edge(picture((pupil, 20), (Ellipse(80, 60, 8, 8, 0), 255)), *pupil)
     assert math.dist(centre, (60, 60)) < 0.1
 
 
 def test_without_an_edge_nothing_moves():
-    x, y, support = centre_on_edge(picture(), 50, 50, 20, 20, 0)
+    x, y, _, support = centre_on_edge(picture(), 50, 50, 20, 20, 0)
     assert (x, y) == (50, 50)
     assert support < 0.4

@@ -1,0 +1,43 @@
+"""Settles the iris's width on its edge, which a small network only estimates."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+
+RAYS, STEPS = 32, 25
+REACH = 0.42  # the logarithm of the radius, to each side of the expected edge
+DOUBT = 0.3  # in the same units: how far off the network usually is at worst
+LEAST_RAYS = 2.0  # one ray alone may have met a lash
+LEAST_RISE = 1.5  # in grey levels; below this, the network's width counts as much as the edge
+
+_LOG_RADII = np.linspace(-REACH, REACH, STEPS)
+_TURNS = np.exp(2j * np.pi * np.arange(RAYS) / RAYS)
+_SAMPLES = (np.exp(_LOG_RADII)[:, None] * _TURNS).astype(np.complex64)[..., None].view(np.float32)
+_PRIOR = np.exp(-0.5 * (_LOG_RADII[2:-2] / DOUBT) ** 2).astype(np.float32)[:, None]
+_DOUBLED = (_TURNS**2).astype(np.complex64)
+_NO_MAP: Any = None
+
+
+def limbus_factor(view: np.ndarray, depths: np.ndarray, to_view: np.ndarray, pupil: float) -> float:
+    """By how much the iris is wider than the ellipse that `to_view` makes of the unit circle.
+
+    `depths` covers the view at half its size, and is 1 or more where the lids are well out of the
+    way. `pupil` is the pupil's width over the iris's.
+    """
+    places = cv2.transform(_SAMPLES, to_view)
+    rays = cv2.remap(view, places, _NO_MAP, cv2.INTER_LINEAR)
+    clear = cv2.remap(depths, places[2:-2] * 0.5 - 0.25, _NO_MAP, cv2.INTER_LINEAR).clip(0, 1)
+    rises = np.sqrt(cv2.subtract(rays[4:], rays[:-4]), dtype=np.float32) * clear  # mutes glints
+
+    # The two sides that the lids leave free are fitted apart, so a wrong centre does no harm.
+    along = (_TURNS * complex(clear.sum(0) @ _DOUBLED).conjugate() ** 0.5).real > 0
+    sides = np.array([along, ~along], np.float32).T
+    profiles = (rises @ sides) / (clear @ sides + LEAST_RAYS) * _PRIOR
+    profiles[: max(0, int((math.log(1.25 * pupil + 0.17) + REACH) / (2 * REACH) * (STEPS - 1)) - 2)] = 0
+    peaks = profiles.max(0)
+    weights = np.maximum(profiles - 0.75 * peaks, 0)
+    radii = np.exp(_LOG_RADII[2:-2] @ weights / (weights.sum(0) + 1e-6)).tolist()
+    trust = [peak**4 / (peak**4 + LEAST_RISE**2) for peak in peaks.tolist()]
+    return 1 + sum(it * (radius - 1) for it, radius in zip(trust, radii, strict=True)) / max(sum(trust), 1)

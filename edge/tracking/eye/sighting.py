@@ -1,0 +1,63 @@
+"""Whether a pupil makes sense in the iris and between the lids that were seen around it."""
+
+from typing import NamedTuple
+
+from edge.tracking.eye.lids import Lids
+from edge.tracking.eye.pupil import Pupil, sigmoid
+from edge.tracking.eye.search import Place
+
+REPORTED, CONVINCING = 0.4, 0.85  # chances that a find is the pupil
+SURE = 2.5  # a logit that needs no second opinion
+SHUT = -0.7  # the logit of shut lids from which an eye that gave no pupil is closed
+SOME_EYE, PLAINLY_AN_EYE = 1.5, 5.0  # logits; the network has seen few things that are no eye
+# In widths of the iris.
+AGREEMENT = 0.15  # between the two networks' pupils
+WIDEST_GLINT = 0.3
+WIDE_OPEN = 0.5
+# A centre that lies less than this far inside the lids, in pupil widths, is partly a guess.
+CLEAR_DEPTH, GUESSED_CHANCE = 0.2, 0.78
+
+
+class Sighting(NamedTuple):
+    lids: Lids
+    pupil: Pupil | None = None
+    chance: float = 0.0  # that it is the pupil
+
+    @property
+    def shows_an_eye(self) -> bool:
+        return self.chance > REPORTED or self.lids.present > SOME_EYE
+
+    @property
+    def closed(self) -> bool:
+        lids = self.lids
+        narrow = lids.aperture_px < WIDE_OPEN * lids.window.width
+        return self.chance <= REPORTED and lids.shut > (SHUT if narrow else SURE)
+
+    @property
+    def surely_shut(self) -> bool:
+        return not self.pupil and min(self.lids.shut, self.lids.present) > SURE
+
+    def is_at(self, place: Place) -> bool:
+        """Whether it has already measured what a search proposes."""
+        window = self.lids.window
+        return bool(self.pupil) and window.distance_px(place.pupil) < 0.3 * window.width
+
+    def hit_chance(self, shape: tuple[int, ...]) -> float:
+        if not (pupil := self.pupil):
+            return 0.0
+        chance = self.chance * pupil.hit_chance(shape)
+        if pupil.covered > 0 and self.lids.depth_px(pupil.x, pupil.y) < CLEAR_DEPTH * pupil.major:
+            return chance * GUESSED_CHANCE
+        return chance
+
+
+def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0) -> Sighting:
+    """`doubt` is what a search holds against this place, as a logit."""
+    if not pupil:
+        return Sighting(lids)
+    absent = 0.75 * (pupil.absent + lids.hidden) + 2 + 0.2 * doubt
+    absent += 20 * max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - AGREEMENT)
+    absent += max(0.0, PLAINLY_AN_EYE - lids.present)
+    if pupil.bright and pupil.major < WIDEST_GLINT * lids.iris_px:
+        absent += SURE
+    return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)
