@@ -8,8 +8,10 @@ from edge.tracking.eye.search import Place
 
 REPORTED, CONVINCING = 0.4, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
-SHUT = -0.7  # the logit of shut lids from which an eye that gave no pupil is closed
-SOME_EYE, PLAINLY_AN_EYE = 1.5, 5.0  # logits; the network has seen few things that are no eye
+# Logits for a first frame, and for one that follows a frame of the same kind.
+SHUT = 0.7, -1.0  # from which an eye that gave no pupil is closed
+SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
+PLAINLY_AN_EYE = 5.3
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
 WIDEST_GLINT = 0.3
@@ -23,15 +25,13 @@ class Sighting(NamedTuple):
     pupil: Pupil | None = None
     chance: float = 0.0  # that it is the pupil
 
-    @property
-    def shows_an_eye(self) -> bool:
-        return self.chance > REPORTED or self.lids.present > SOME_EYE
+    def shows_an_eye(self, did_before: bool) -> bool:
+        return self.chance > REPORTED or self.lids.present > SOME_EYE[did_before]
 
-    @property
-    def closed(self) -> bool:
+    def is_closed(self, was_before: bool) -> bool:
         lids = self.lids
         narrow = lids.aperture_px < WIDE_OPEN * lids.window.width
-        return self.chance <= REPORTED and lids.shut > (SHUT if narrow else SURE)
+        return self.chance <= REPORTED and lids.shut > (SHUT[was_before] if narrow else SURE)
 
     @property
     def surely_shut(self) -> bool:

@@ -17,6 +17,7 @@ from firmware_bridge.sample import EyeSample, EyeState
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
 MOST_LOOKS = 2  # at one place
 HOPELESS = 1.0  # the logit of a hidden pupil above which the regressor is skipped
+STILL_PUPIL = 0.12  # iris widths: the lids are looked at again when it has moved further
 OTHER_EYE_HANDICAP = 9.0
 OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
 UNPLACED = EyeSample(EyeState.MEDIUM)
@@ -29,13 +30,14 @@ class EyeFollower:
         self._side: Region | None = None  # of a frame with two eyes
         self._region = Region(0, 0, 0, 0)  # all places count from its corner
         self._last: Sighting | None = None
+        self._closed = False
         self._usual_gap = UsualGap()
         self.two_eyes = False
 
     @property
     def outline(self) -> EyeOutline | None:
         last = self._last
-        return last.lids.outline(*self._region[:2], with_iris=not last.closed) if last else None
+        return last.lids.outline(*self._region[:2], with_iris=not self._closed) if last else None
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
         seen = None
@@ -47,7 +49,8 @@ class EyeFollower:
                 region.of(pixels), seen if region == self._region else None
             )
             self._region = region
-        self._last = seen if seen.shows_an_eye else None
+        self._last = seen if seen.shows_an_eye(self._last is not None) else None
+        self._closed = self._last is not None and seen.is_closed(self._closed)
         return self._sample(seen, pixels.shape) if self._last else UNPLACED
 
     def check(self, pixels: np.ndarray) -> Steps[bool]:
@@ -84,7 +87,7 @@ class EyeFollower:
         if last.pupil and last.pupil.next_look:
             pupil = yield from follow_pupil(self._regressor, pixels, last.pupil.next_look)
             if pupil and pupil.next_look:
-                if not unchanged or lids.pupil.distance_px(pupil) > 0.1 * lids.iris_px:
+                if not unchanged or lids.pupil.distance_px(pupil) > STILL_PUPIL * lids.iris_px:
                     window = Disc(pupil.x, pupil.y, (lids.window.width + lids.iris_px) / 2)
                     lids = yield from see_lids(self._lids, pixels, window)
                 return judged(lids, pupil)
@@ -123,7 +126,7 @@ class EyeFollower:
     def _sample(self, seen: Sighting, shape: tuple[int, ...]) -> EyeSample:
         lids, pupil = seen.lids, seen.pupil if seen.chance > REPORTED else None
         gap_px = lids.aperture_px
-        if seen.closed:
+        if self._closed:
             openness = self._usual_gap.openness(gap_px, lids.window.width)
             return EyeSample(EyeState.CLOSED, aperture_px=gap_px, openness=openness)
         if pupil:
