@@ -1,7 +1,8 @@
 """Moves a nearly right ellipse onto the pupil's edge, which is steadier than a small network."""
 
+import cmath
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -26,7 +27,16 @@ _ZEROS, _ONES = np.zeros(RAYS, np.float32), np.ones(RAYS, np.float32)  # quicker
 _NO_MAP: Any = None  # the first map holds both coordinates
 
 
-def centre_on_edge(
+class Fit(NamedTuple):
+    x: float
+    y: float
+    major: float
+    minor: float
+    angle_deg: float
+    support: float  # the share of the outline that was found
+
+
+def fit_edge(
     pixels: np.ndarray,
     x: float,
     y: float,
@@ -34,11 +44,8 @@ def centre_on_edge(
     minor: float,
     angle_deg: float,
     bright: bool = False,
-) -> tuple[float, float, float, float]:
-    """The centre, a factor on the size, and the share of the outline that supports it.
-
-    Rays that meet a glint, a lash or a lid lose their weight; with none left, nothing moves.
-    """
+) -> Fit:
+    """Rays that meet a glint, a lash or a lid lose their weight; with none left, nothing moves."""
     cos, sin = math.cos(math.radians(angle_deg)) / 2, math.sin(math.radians(angle_deg)) / 2
     xx, xy, yx, yy = cos * major, -sin * minor, sin * major, cos * minor
     places = cv2.transform(_SAMPLES, np.array(((xx, xy, x), (yx, yy, y))))
@@ -57,11 +64,15 @@ def centre_on_edge(
     weighted = _HARMONICS.T * (trust * trust)
     normal = weighted.dot(_HARMONICS) + _PRIOR
     step = cv2.solve(normal, weighted.dot(offsets)[:, None], None, cv2.DECOMP_CHOLESKY)[1]
-    along, across = step.item(0) * TOLERANCE, step.item(1) * TOLERANCE
-    support = (normal.item(2, 2) - PRIOR_RAYS) / RAYS
-    return (
+    along, across, growth, stretch, shear = (step[:, 0] * TOLERANCE).tolist()
+    # The shape is a complex number as long as the log of the axes' ratio, at twice the angle.
+    shape = math.log(major / minor) + 2 * complex(stretch, shear)
+    size, flatness = math.sqrt(major * minor) * (1 + growth), math.exp(abs(shape) / 2)
+    return Fit(
         x + xx * along + xy * across,
         y + yx * along + yy * across,
-        1 + step.item(2) * TOLERANCE,
-        support,
+        size * flatness,
+        size / flatness,
+        (angle_deg + math.degrees(cmath.phase(shape)) / 2) % 180,
+        (normal.item(2, 2) - PRIOR_RAYS) / RAYS,
     )

@@ -20,8 +20,8 @@ SETTLED_OFFSET, SETTLED_LOG_SIZE = 0.4, 0.18  # in iris widths; beyond these, it
 LEAST_CORNER_SCORE = -1.0
 CLEAR_DEPTH_PX = 1.5  # in the window
 THUMBNAIL_PX = 24
-# Of a thumbnail's own spread. A lid that moves by a fiftieth of the iris changes it about so much.
-LEAST_CHANGE = 0.08
+# Of a thumbnail's own spread. A lid that moves by a thirtieth of the iris changes it about so much.
+LEAST_CHANGE = 0.13
 
 Point = tuple[float, float]
 _IN_ROWS = np.lexsort(np.array(layout.DEPTH_POINTS_PX).T).reshape(DEPTH_SIDE, DEPTH_SIDE)

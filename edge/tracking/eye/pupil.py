@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from edge.inference.runner import Runner
-from edge.tracking.eye.edge_fit import centre_on_edge
+from edge.tracking.eye.edge_fit import fit_edge
 from edge.tracking.eye.hits import HIT_PX, REFERENCE_DIAGONAL_PX
 from edge.tracking.eye.layout import PUPIL_PX
 from edge.tracking.eye.views import close_up
@@ -103,13 +103,10 @@ def _measure(
 
     minor, angle_deg = minor_and_angle(major, stretch, shear)
     bright = _is_bright(view[0, 0])
-    x, y, growth, support = centre_on_edge(pixels, x, y, major, minor, angle_deg, bright)
-    major, minor = major * growth, minor * growth
-    error_px = bounded_exp(log_error - SUPPORT_GAIN * (support - USUAL_SUPPORT))
+    fit = fit_edge(pixels, x, y, major, minor, angle_deg, bright)
+    error_px = bounded_exp(log_error - SUPPORT_GAIN * (fit.support - USUAL_SUPPORT))
     clear = absent < FOLLOWED_ABSENT and error_px < FOLLOWED_ERROR_PX and misfit < 1
-    return Pupil(
-        x, y, major, minor, angle_deg, absent, covered, error_px, bright, look if clear else None
-    )
+    return Pupil(*fit[:5], absent, covered, error_px, bright, look if clear else None)
 
 
 def minor_and_angle(major: float, stretch: float, shear: float) -> tuple[float, float]:

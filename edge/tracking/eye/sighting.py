@@ -9,7 +9,7 @@ from edge.tracking.eye.search import Place
 REPORTED, CONVINCING = 0.4, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
-SHUT = 0.7, -1.0  # from which an eye that gave no pupil is closed
+SHUT = 0.3, -1.2  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
 PLAINLY_AN_EYE = 5.3
 # In widths of the iris.
