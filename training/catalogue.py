@@ -1,5 +1,6 @@
 """The methods that `gazed train` offers, named here so that its help needs no torch."""
 
+SHIPPED_METHOD = "whole-eye"
 METHODS = {
     "whole-eye": "training.whole_eye.method.WholeEyeMethod",
     "default": "training.default.method.DefaultMethod",

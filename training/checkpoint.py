@@ -14,12 +14,22 @@ from edge.files.atomic import replacing
 
 CHECKPOINT = "checkpoint.npz"
 FORMAT_VERSION = 1
+_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass
 class Progress:
     steps: int = 0
     seconds: float = 0.0
+
+
+def method_in(path: Path) -> str | None:
+    """None if there is no checkpoint, or a damaged one, which `restore` reports."""
+    try:
+        with np.load(path) as stored:
+            return json.loads(str(stored["header"]))["run"]["method"]
+    except (OSError, *_DAMAGE):
+        return None
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Checkpoint:
                     parts[owner][name] = torch.from_numpy(stored[key])
             if (version := header["format_version"]) == FORMAT_VERSION:
                 run, progress = header["run"], Progress(**header["progress"])
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{self.path} is damaged; delete it to start again") from error
         if version != FORMAT_VERSION:
             raise ValueError(f"{self.path} has format version {version}; upgrade gazed to read it")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edge.models.manifest import MANIFEST
-from training.catalogue import METHODS
+from training.catalogue import METHODS, SHIPPED_METHOD
 
 MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
 
@@ -13,7 +13,7 @@ MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
 @click.command()
 @click.argument("datasets", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, default="runs/models", show_default=True, metavar="DIR")
-@click.option("--method", type=click.Choice(list(METHODS)), default="default", show_default=True)
+@click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {SHIPPED_METHOD}]")
 @click.option("--fine-tune", is_flag=True, help="Start from the shipped models, or from --models.")
 @click.option("--models", type=Path, metavar="DIR", help="The models to fine-tune.")
 @click.option(
@@ -34,7 +34,7 @@ MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
 def train(
     datasets: tuple[Path, ...],
     out: Path,
-    method: str,
+    method: str | None,
     fine_tune: bool,
     models: Path | None,
     int8_only: bool,
@@ -64,18 +64,26 @@ def train(
     import torch
 
     from training import loop
+    from training.checkpoint import CHECKPOINT, method_in
+    from training.compact import CompactMethod
     from training.method import make_method
 
     device, workers = loop.share_machine(device)
     torch.manual_seed(seed)
 
+    # A run that sees only the pupil goes on as it began, whatever is shipped by now.
+    goes_on = method in (None, "default") and method_in(out / CHECKPOINT) == "default"
+    method = method or ("default" if goes_on else SHIPPED_METHOD)
     learner = make_method(method)
     if int8_only and not learner.FOR_INT8:
         raise ValueError(
             f"{method} models are not trained for INT8; `gazed export` them as they are"
         )
     if fine_tune := fine_tune or int8_only or models is not None:
-        learner.start_from(models or learner.SHIPPED)
+        if goes_on and isinstance(learner, CompactMethod):
+            learner.prepare_fine_tuning()
+        else:
+            learner.start_from(models or learner.SHIPPED)
     real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
     run = {
         "datasets": [

@@ -1,4 +1,4 @@
-"""How the two shipped methods learn: small networks of `Layer`s, under Adam and Muon."""
+"""How the shipped methods learn: small networks of `Layer`s, under Adam and Muon."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -50,7 +50,10 @@ class CompactMethod(Method):
         return {role: torch.cat(parts) for role, parts in fed.items()}
 
     def start_from(self, models: Path) -> None:
+        self.prepare_fine_tuning()
+        load_models(self, models)
+
+    def prepare_fine_tuning(self) -> None:
         for role, network in list(self.named_children()):
             setattr(self, role, folded(network))
-        load_models(self, models)
         self._fine_tuning = True

@@ -148,7 +148,7 @@ class _Run:
             ):
                 self.keeper.choose(self.keeper.wearer, self._schedule.popleft()[1])
             yield from advance(turn, turn[0].time_ns)
-            if pipeline.trackers[self._camera].two_eyes:
+            if pipeline.trackers[self.camera].two_eyes:
                 raise ValueError(
                     f"{job.source} shows two eyes; choose one with --half left or --half right"
                 )

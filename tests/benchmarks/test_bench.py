@@ -9,6 +9,7 @@ STAGES = [
     "decode",
     "prepare",
     "classifier",
+    "lids",
     "regressor",
     "map",
     "encode",

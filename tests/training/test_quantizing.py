@@ -59,7 +59,7 @@ def test_a_twin_answers_alike_with_lower_peaks_and_rounded_weights():
 
 
 def test_fine_tuning_starts_with_the_ceilings_too():
-    method = make_method("default")
+    method = make_method("whole-eye")
     method.start_from(EYE_MODELS)
     images = probe_images((1, 48, 48), 2)
     found = method.regressor(torch.tensor(images).float()).detach().numpy()

@@ -4,6 +4,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -18,6 +19,8 @@ from training.augment import Dice, View, product, random_turn, scaling
 from training.checkpoint import Checkpoint, Progress
 from training.drawing import draw_examples
 from training.method import make_method
+from training.saving import save_models
+from training.whole_eye.losses import depth_inside
 
 
 def test_a_view_moves_image_and_label_alike():
@@ -44,9 +47,10 @@ def test_real_labels_land_on_the_canvas(tmp_path):
     assert axes == pytest.approx((labels[0].minor, labels[0].major))
 
 
-def test_the_losses_fall():
+@pytest.mark.parametrize("name", ["default", "whole-eye"])
+def test_the_losses_fall(name):
     torch.manual_seed(0)
-    method = make_method("default")
+    method = make_method(name)
     optimizers, totals = method.optimizers(), []
     images, labels = map(torch.from_numpy, draw_examples(method.draw, (0,), 24))
     for _ in range(50):
@@ -57,6 +61,33 @@ def test_the_losses_fall():
         for optimizer in optimizers:
             optimizer.step()
     assert np.mean(totals[-5:]) < 0.85 * np.mean(totals[:5])
+
+
+def test_depths_are_distances_to_the_outline():
+    bent = torch.tensor([[[0.0, 0], [9, -6], [20, 0], [10, -2]]])
+    points = torch.rand(2, 200, generator=torch.Generator().manual_seed(0)) * 24 - 8
+    truth = [cv2.pointPolygonTest(bent[0].numpy(), point, True) for point in points.T.tolist()]
+    assert depth_inside(bent, points)[0].tolist() == pytest.approx(truth, abs=0.01)
+
+
+def test_models_that_see_only_the_pupil_grow_without_forgetting(tmp_path):
+    narrow, wide = make_method("default"), make_method("whole-eye")
+    save_models(narrow, tmp_path, {})
+    wide.start_from(tmp_path)
+    close_ups, overviews = torch.rand(2, 1, 48, 48) * 255, torch.rand(2, 1, 96, 96) * 255
+    assert torch.allclose(wide.regressor(close_ups), narrow.regressor(close_ups), atol=1e-4)
+    before = narrow.classifier(overviews)
+    assert torch.allclose(wide.classifier(overviews)[:, : before.shape[1]], before, atol=1e-4)
+
+
+def test_an_unfinished_run_that_sees_only_the_pupil_goes_on(gazed, tmp_path):
+    method = make_method("default")
+    method.prepare_fine_tuning()
+    run = {"method": "default", "datasets": [], "left_out": [], "fine_tuned": True, "seed": 0}
+    Checkpoint(tmp_path / "checkpoint.npz", run, method, method.optimizers()).save(Progress(1, 1))
+    gazed("train", "--fine-tune", "--steps", 2, "--batch", 4, "--out", tmp_path)
+    manifest = read_manifest(tmp_path)
+    assert (manifest.method, manifest.provenance["steps"]) == ("default", 2)
 
 
 def test_a_mistyped_subject_is_not_trained_on(gazed, tmp_path):

@@ -1,1 +1,1 @@
-"""The shipped method: a searching classifier and a close-up regressor."""
+"""The method that sees only the pupil: a searching classifier and a close-up regressor."""

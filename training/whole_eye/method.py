@@ -74,23 +74,21 @@ class WholeEyeMethod(CompactMethod):
             super().start_from(models)
             return
         (narrow := DefaultMethod("default")).start_from(models)
-        self.classifier = _grown(self.classifier, narrow.classifier)
-        self.lids = _grown(self.lids, narrow.classifier)
-        self.regressor = _grown(self.regressor, narrow.regressor)
-        self._fine_tuning = True
+        self.prepare_fine_tuning()
+        _grow(self.classifier, narrow.classifier)
+        _grow(self.lids, narrow.classifier)
+        _grow(self.regressor, narrow.regressor)
 
 
 @torch.no_grad()
-def _grown(network: nn.Module, narrow: nn.Module) -> nn.Module:
-    """It answers as `narrow` does, until training gives its new channels a say."""
-    network = folded(network)
+def _grow(network: nn.Module, narrow: nn.Module) -> None:
+    """It then answers as `narrow` does, until training gives its new channels a say."""
     for weights in network.parameters():
         # Hidden layers without normalisation need more than PyTorch's start, and outputs less.
         weights *= 2 if len(weights) > layout.LID_MAPS else 0.1
     for weights, learned in zip(network.parameters(), narrow.parameters(), strict=False):
         weights[: len(learned)] = 0
         weights[tuple(map(slice, learned.shape))] = learned
-    return network
 
 
 def _run(network: nn.Module, pixels: Tensor) -> Tensor:

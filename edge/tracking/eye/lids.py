@@ -45,7 +45,9 @@ class EyeOutline(NamedTuple):
 class Lids:
     """What one window showed. Lengths and places are in the frame's pixels."""
 
-    def __init__(self, pixels: np.ndarray, window: Disc, view: np.ndarray, values: np.ndarray) -> None:
+    def __init__(
+        self, pixels: np.ndarray, window: Disc, view: np.ndarray, values: np.ndarray
+    ) -> None:
         self.window, self._step_px = window, window.width / IRIS_PX
         self.hidden, self.shut, self.present = values[: layout.LOGITS].tolist()
         self._maps = values[layout.LOGITS : -layout.DEPTHS].reshape(layout.LID_MAPS, -1)

@@ -35,9 +35,13 @@ def limbus_factor(view: np.ndarray, depths: np.ndarray, to_view: np.ndarray, pup
     along = (_TURNS * complex(clear.sum(0) @ _DOUBLED).conjugate() ** 0.5).real > 0
     sides = np.array([along, ~along], np.float32).T
     profiles = (rises @ sides) / (clear @ sides + LEAST_RAYS) * _PRIOR
-    profiles[: max(0, int((math.log(1.25 * pupil + 0.17) + REACH) / (2 * REACH) * (STEPS - 1)) - 2)] = 0
+    profiles[
+        : max(0, int((math.log(1.25 * pupil + 0.17) + REACH) / (2 * REACH) * (STEPS - 1)) - 2)
+    ] = 0
     peaks = profiles.max(0)
     weights = np.maximum(profiles - 0.75 * peaks, 0)
     radii = np.exp(_LOG_RADII[2:-2] @ weights / (weights.sum(0) + 1e-6)).tolist()
     trust = [peak**4 / (peak**4 + LEAST_RISE**2) for peak in peaks.tolist()]
-    return 1 + sum(it * (radius - 1) for it, radius in zip(trust, radii, strict=True)) / max(sum(trust), 1)
+    return 1 + sum(it * (radius - 1) for it, radius in zip(trust, radii, strict=True)) / max(
+        sum(trust), 1
+    )

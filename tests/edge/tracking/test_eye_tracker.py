@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from edge import EyeTracker
 from edge.inference.onnx_runner import OnnxRunner
 from edge.labels.eye_scores import error_px
-from edge.models.manifest import EYE_MODELS, network_path, read_manifest
+from edge.models.manifest import EYE_MODELS, network_path, read_manifest, write_manifest
 from edge.simulator.stills import random_clutter
 from edge.sources.footage import open_footage
 from edge.tracking.eye.tracker import FRAMES_BETWEEN_SEARCHES
@@ -87,7 +87,7 @@ def test_a_closed_eye_skips_the_regressor():
     launches = []
     found = watched_tracker(launches)().track(eye(openness=0.0)[0])
     assert (found.state, found.x, found.confidence) == ("closed", None, 0)
-    assert launches == [("classifier", 1)]
+    assert launches == [("classifier", 1), ("lids", 1)]
 
 
 def test_a_lid_over_the_pupil_is_medium():
@@ -129,7 +129,7 @@ def test_even_a_steady_pupil_is_searched_for_again():
     tracker, (pixels, _) = watched_tracker(launches)(), eye()
     for _ in range(FRAMES_BETWEEN_SEARCHES + 2):
         tracker.track(pixels)
-    assert launches.count(("classifier", 1)) == 2
+    assert launches.count(("classifier", 1)) == 3  # the first search, and two checks
 
 
 def test_catching_up_takes_that_search_off_the_next_frame_and_changes_nothing():
@@ -143,22 +143,32 @@ def test_catching_up_takes_that_search_off_the_next_frame_and_changes_nothing():
         idle.catch_up()
 
 
-def test_a_followed_look_alike_is_given_up_for_what_a_search_finds():
-    both = np.hstack([eye(major=24)[0], eye(major=44)[0]])
-    searched, alone = EyeTracker().track(both), both.copy()
-    alone[:, slice(192) if searched.x < 192 else slice(192, None)] = both.mean()
-    tracker = EyeTracker()
-    other = tracker.track(alone)
-    assert abs(other.x - searched.x) == pytest.approx(192, abs=3)
-    found = [tracker.track(both).x for _ in range(FRAMES_BETWEEN_SEARCHES + 1)]
-    assert (found[0], found[-1]) == pytest.approx((other.x, searched.x), abs=1)
+def test_a_closed_eye_is_given_up_for_an_open_one_that_appears_elsewhere():
+    shut, tracker = eye(openness=0.0)[0], EyeTracker()
+    assert tracker.track(np.hstack([shut, np.full_like(shut, shut.mean())])).state == "closed"
+    both = np.hstack([shut, eye()[0]])
+    found = [tracker.track(both) for _ in range(FRAMES_BETWEEN_SEARCHES + 1)]
+    assert found[-1].x == pytest.approx(292, abs=1)
+
+
+def test_models_that_see_only_the_pupil_track_it_and_give_no_lids(tmp_path):
+    roles = ["classifier", "regressor"]
+    for role in roles:
+        shutil.copy(network_path(EYE_MODELS, role), tmp_path)
+    write_manifest(tmp_path, "default", roles, "fp32", {})
+    tracker, (pixels, pupil) = EyeTracker(models=tmp_path), eye()
+    for _ in range(3):
+        found = tracker.track(pixels)
+        assert error_px(found, pupil, pixels.shape) < 1.5
+        assert found.aperture_px is found.openness is found.iris_px is tracker.outline is None
+    assert tracker.track(eye(openness=0.0)[0]).state == "closed"
 
 
 def test_two_eyes_share_each_launch():
     launches = []
     make, frames = watched_tracker(launches), [eye(85)[0], eye(110)[0]]
     together = track_together([make(), make()], frames)
-    assert launches[:2] == [("classifier", 2), ("regressor", 2)]
+    assert launches[:2] == [("classifier", 2), ("lids", 2)]
     for found, pixels in zip(together, frames, strict=True):
         assert found.x == pytest.approx(EyeTracker().track(pixels).x, abs=1e-3)
 
