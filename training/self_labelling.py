@@ -37,8 +37,8 @@ def agreed_label(tracker: EyeTracker, pixels: np.ndarray, file: str, subject: st
     near &= np.linalg.norm(places[:, :2] - (x, y), axis=1) < AGREEMENT * major
     if near.sum() < LEAST_AGREEING:
         return None
-    covered = np.mean([eye.state is EyeState.MEDIUM for eye, _ in found])
-    state = {0: EyeState.OPEN, 1: EyeState.MEDIUM}.get(covered)
+    states = {eye.state for eye, _ in found}
+    state = states.pop() if len(states) == 1 else None
     ellipse = x, y, major, minor, float(np.degrees(np.arctan2(sin, cos)) / 2 % 180)
     steady = (places[:, 6:].std(0) < 0.07 * places[:, 6:].mean(0)).tolist()
     lengths = (it if ok else None for it, ok in zip((aperture_px, iris_px), steady, strict=True))

@@ -82,7 +82,7 @@ def random_clutter(rng: np.random.Generator, width: int = 192, height: int = 192
             paint.smooth_noise(rng, shape, 2 ** rng.uniform(0, 7)) * rng.random() ** 2 / 2
         )
     if rng.random() < 0.4:  # foliage, cloth or print
-        leaves = sum(paint.smooth_noise(rng, shape, 2 ** rng.uniform(1, 5.5)) for _ in range(3))
+        leaves = np.sum([paint.smooth_noise(rng, shape, 2**it) for it in rng.uniform(1, 5.5, 3)], 0)
         paint.blend(light, rng.random(), paint.ramp(leaves, rng.uniform(0.5, 5)))
     for _ in range(int(rng.integers(-4, 14))):
         centre, size = rng.random(2) * (width, height), width * rng.uniform(0.15, 0.8) ** 2

@@ -85,7 +85,7 @@ def _grow(network: nn.Module, narrow: nn.Module) -> None:
     """It then answers as `narrow` does, until training gives its new channels a say."""
     for weights in network.parameters():
         # Hidden layers without normalisation need more than PyTorch's start, and outputs less.
-        weights *= 2 if len(weights) > layout.LID_MAPS else 0.1
+        weights.mul_(2 if len(weights) > layout.LID_MAPS else 0.1)
     for weights, learned in zip(network.parameters(), narrow.parameters(), strict=False):
         weights[: len(learned)] = 0
         weights[tuple(map(slice, learned.shape))] = learned

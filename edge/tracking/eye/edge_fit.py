@@ -10,7 +10,7 @@ import numpy as np
 RAYS, STEPS = 64, 11
 REACH = 0.4  # of the radius, to each side of the expected edge
 TOLERANCE = 0.25  # of the radius: an edge further off than this belongs to something else
-PRIOR_RAYS = 4.0  # the given ellipse counts for this many perfect rays
+PRIOR_RAYS = 2.5  # the given ellipse counts for this many perfect rays
 LEAST_CONTRAST = 3.0  # in grey levels: a flat patch supports no ellipse
 
 _ANGLES = np.arange(RAYS) * (2 * np.pi / RAYS)

@@ -20,8 +20,8 @@ SETTLED_OFFSET, SETTLED_LOG_SIZE = 0.4, 0.18  # in iris widths; beyond these, it
 LEAST_CORNER_SCORE = -1.0
 CLEAR_DEPTH_PX = 1.5  # in the window
 THUMBNAIL_PX = 24
-# Of a thumbnail's own spread. A lid that moves by a thirtieth of the iris changes it about so much.
-LEAST_CHANGE = 0.13
+# Of a thumbnail's own spread. It falls with each frame, so that a slow lid is not left behind.
+LEAST_CHANGE, PATIENCE = 0.16, 0.88
 
 Point = tuple[float, float]
 _IN_ROWS = np.lexsort(np.array(layout.DEPTH_POINTS_PX).T).reshape(DEPTH_SIDE, DEPTH_SIDE)
@@ -71,7 +71,8 @@ class Lids:
         self._least_change = LEAST_CHANGE * spread * math.sqrt(self._thumbnail.size)
 
     def still_hold_in(self, pixels: np.ndarray) -> bool:
-        """Whether another frame shows the same as the one that they were measured in."""
+        """Whether the next frame shows the same as the one that they were measured in."""
+        self._least_change *= PATIENCE
         return cv2.norm(self._shrunk(pixels), self._thumbnail) <= self._least_change
 
     @property

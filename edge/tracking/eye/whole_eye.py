@@ -16,7 +16,7 @@ from firmware_bridge.sample import EyeSample, EyeState
 
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
 MOST_LOOKS = 2  # at one place
-HOPELESS = 1.0  # the logit of a hidden pupil above which the regressor is skipped
+HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.15  # iris widths: the lids are looked at again when it has moved further
 OTHER_EYE_HANDICAP = 9.0
 OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
