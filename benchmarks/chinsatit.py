@@ -69,7 +69,7 @@ def run_fold(
 
 
 def _knowing(tracker: ChinsatitTracker, outcome: Outcome) -> Outcome:
-    image, label, found, _, _ = outcome
+    image, label, found, *_ = outcome
     if label.state is found.state:
         return outcome
     pixels = read_grey(image)
