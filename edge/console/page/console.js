@@ -5,13 +5,13 @@ import { showCalibration, showNoAnswer } from "./calibration.js";
 import { showCameras, showLive } from "./cameras.js";
 import { command, fixed, showFigures, showPill } from "./widgets.js";
 
-const STATUS_PATIENCE_MS = 3000; // a daemon that has frozen must not seem to be streaming
+const PATIENCE_MS = 3000; // a daemon that has frozen must not seem to be streaming
 
 let recording = false;
 let answeredBy = null; // the daemon's side process, or null while there is no answer
 
 /** The next request waits for this one's answer, so a slow link lowers the rate and never lags. */
-async function poll(name, periodMs, show, onError, patienceMs) {
+async function poll(name, periodMs, show, onError) {
   for (;;) {
     const pause = sleep(periodMs);
     if (!document.hidden) {
@@ -19,7 +19,9 @@ async function poll(name, periodMs, show, onError, patienceMs) {
         onError?.(error);
         return sleep(1000);
       };
-      await api(name, undefined, patienceMs).then(show, failed).catch(reportError);
+      const late = setTimeout(failed, PATIENCE_MS, new Error("No answer from gazed yet."));
+      const answer = api(name).finally(() => clearTimeout(late));
+      await answer.then(show, failed).catch(reportError);
     }
     await pause;
   }
@@ -78,5 +80,5 @@ function showOffline(error) {
 }
 
 $("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
-poll("status", 200, showStatus, showOffline, STATUS_PATIENCE_MS);
+poll("status", 200, showStatus, showOffline);
 poll("live", 66, showLive);

@@ -60,7 +60,8 @@ function showFit() {
   const [text, tone] = calibrated ? FITS[state] : [problem ? "set aside" : "none yet", "warn"];
   showPill($("calibrated"), text, tone);
   const error = slippage.error_deg && `Estimated error now: ${slippage.error_deg.toFixed(1)}°.`;
-  say($("fit"), calibrated && [error, sentence(slippage.message)].filter(Boolean).join(" "));
+  const message = slippage.message && `${sentence(slippage.message)}.`;
+  say($("fit"), calibrated && [error, message].filter(Boolean).join(" "));
   $("fit").className = tone === "good" ? "muted" : tone;
 }
 

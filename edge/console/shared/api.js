@@ -4,7 +4,7 @@ export const $ = (id) => document.getElementById(id);
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A GET, or a POST when there is a body. A refusal throws the server's own words. */
-export async function api(name, body, patienceMs = 15000) {
+export async function api(name, body) {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
@@ -12,7 +12,7 @@ export async function api(name, body, patienceMs = 15000) {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
     headers,
-    signal: AbortSignal.timeout(patienceMs),
+    signal: AbortSignal.timeout(15000),
   }).catch(() => {
     throw new Error("No answer from gazed. Is it still running?");
   });

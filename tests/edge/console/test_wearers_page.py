@@ -9,9 +9,12 @@ from selenium.webdriver.support.select import Select
 
 from benchmarks.daemon_rig import true_calibration
 from calibration.model import TargetError
+from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers
 from edge.daemon.control_socket import ask, find_socket
 from edge.files.folders import state_folder
+from edge.simulator.headset import VirtualHeadset
+from edge.simulator.rehearsal import Rehearsal
 from tests.edge.console.test_page import console, type_wearer
 
 # The head never turns, so a sweep is refused and nine points do not get past the first.
@@ -46,6 +49,7 @@ def holds(browser, name):
 
 def test_the_page_shows_who_is_in_force_and_only_their_results(browser):
     browser.shows("#in-force", "In force: Ana")
+    browser.shows("#calibrated", "fit unchecked")
     browser.shows("#scores", "0.44°")
     browser.find("#restore").click()
     browser.shows("#scores", "0.33°")
@@ -120,3 +124,21 @@ def test_nine_points_survive_a_reload_and_a_break_but_not_a_frozen_daemon(browse
     assert (
         not browser.find("#refusal").is_displayed() and not browser.find("#offline").is_displayed()
     )
+
+
+def test_the_present_fit_is_shown_on_the_next_day(tmp_path, gazed):
+    worn = "sim:realistic=1,wearer=1,eye_hz=10,scene_hz=8"
+    rig = Rehearsal(VirtualHeadset(worn), CalibrationSettings(sweep_s=6))
+    assert rig.perform("calibrate", "Ana")["ok"]
+    made = rig.keeper.chosen
+    crossed = {"left": made.memories["right"], "right": made.memories["left"]}
+    Wearers(None).save("Ben", made.model_copy(update={"memories": crossed}))
+    Wearers(None).remember("Ana")
+
+    with console(tmp_path, f"{worn},slip_mm=2,slip_s=0") as (browser, _):
+        browser.shows("#calibrated", "slip compensated")
+        browser.shows("#fit", "Estimated error now")
+        type_wearer(browser, "Ben")
+        browser.shows("#calibrated", "fit lost")
+        assert "Estimated" not in browser.find("#fit").text
+        assert "LOST, no gaze" in gazed("control", "status").stdout
