@@ -1,11 +1,19 @@
-"""Option types that the calibration commands share."""
+"""Option types that commands share."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 PATH = click.Path(path_type=Path)
+
+
+def with_study(command: Callable[..., None]) -> Callable[..., None]:
+    areas = "A table of areas of interest on the surfaces, to give dwell times for."
+    surfaces = "Find these surfaces in the scene video, in place of those of the run."
+    command = click.option("--areas", type=PATH, metavar="FILE.csv", help=areas)(command)
+    return click.option("--surfaces", type=PATH, metavar="FILE", help=surfaces)(command)
 
 
 def parse_size(

@@ -5,9 +5,11 @@ from typing import Literal
 
 import click
 
+from edge.commands.options import with_study
 from edge.files.atomic import write_atomically
 from edge.recording.reader import open_recording
 from edge.recording.report import page
+from edge.recording.study import Study
 from edge.recording.summary import Summary
 from edge.sources.bare_video import BareVideo
 
@@ -16,12 +18,20 @@ from edge.sources.bare_video import BareVideo
 @click.argument("folder", metavar="RECORDING", type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The HTML file.")
 @click.option("--half", type=click.Choice(["left", "right"]), help="Of a video of two eyes.")
-def report(folder: Path, out: Path, half: Literal["left", "right"] | None) -> None:
+@with_study
+def report(
+    folder: Path,
+    out: Path,
+    half: Literal["left", "right"] | None,
+    surfaces: Path | None,
+    areas: Path | None,
+) -> None:
     """Summarise a recording or an eye video: traces, heat map, events and data quality."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{out} is not the name of a web page; end it with .html")
     if half and not folder.is_file():
         raise click.UsageError("--half goes with a video file")
     recording = BareVideo(folder, half) if folder.is_file() else open_recording(folder)
-    write_atomically(out, page(Summary(recording)).encode(errors="replace"))
+    study = Study(recording, surfaces, areas)
+    write_atomically(out, page(Summary(recording), study).encode(errors="replace"))
     click.echo(f"Wrote {out}")

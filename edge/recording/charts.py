@@ -80,17 +80,29 @@ def heat_map(gaze_px: np.ndarray, scene_size: tuple[int, int] | None) -> str:
     if not len(gaze_px) or not scene_size:
         return "<p>There is no gaze to map.</p>"
     width, height = scene_size
-    shape = np.ceil(np.array([height, width]) * _HEAT_WIDTH_PX / max(scene_size)).astype(int)
-    edges = (-0.5, height - 0.5), (-0.5, width - 0.5)
-    counts, *_ = np.histogram2d(gaze_px[:, 1], gaze_px[:, 0], shape.tolist(), edges)
+    inside = ((gaze_px >= -0.5) & (gaze_px <= (width - 0.5, height - 0.5))).all(axis=1)
+    return (
+        f"{heat_image(gaze_px + 0.5, scene_size)}"
+        f"<p>The {width}×{height} scene image, which moves with the head. Brighter is longer. "
+        f"{1 - inside.mean():.1%} of gaze lies outside it.</p>"
+    )
+
+
+def heat_image(
+    points: np.ndarray, size: tuple[float, float], outlines: Sequence[np.ndarray] = ()
+) -> str:
+    """Of points from 0 to `size`, with any outlines drawn over it."""
+    (width, height), scale = size, _HEAT_WIDTH_PX / max(size)
+    shape = np.ceil(np.array([height, width]) * scale).astype(int)
+    edges = (0, height), (0, width)
+    counts, *_ = np.histogram2d(points[:, 1], points[:, 0], shape.tolist(), edges)
     density = cv2.GaussianBlur(counts, (0, 0), _HEAT_WIDTH_PX / 70)
     levels = np.rint(255 * np.sqrt(density / (density.max() or 1))).astype(np.uint8)
-    png = cv2.imencode(".png", cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO))[1].tobytes()
-    return (
-        f'<img alt="Heat map of gaze" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-        f"<p>The {width}×{height} scene image, which moves with the head. Brighter is longer. "
-        f"{1 - counts.sum() / len(gaze_px):.1%} of gaze lies outside it.</p>"
-    )
+    image = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)
+    drawn = [(outline * scale).clip(-1e6, 1e6).astype(np.int32) for outline in outlines]
+    cv2.polylines(image, drawn, True, (255, 255, 255), 1, cv2.LINE_AA)
+    png = base64.b64encode(cv2.imencode(".png", image)[1].tobytes()).decode()
+    return f'<img alt="Heat map of gaze" src="data:image/png;base64,{png}">'
 
 
 def histogram(title: str, durations_ms: list[float], step_ms: int) -> str:

@@ -16,6 +16,7 @@ from edge.recording.contents import Recording
 from edge.recording.eye_traces import EyeTraces, write_eye_table
 from edge.recording.overlay import write_gaze_video
 from edge.recording.pupil_terms import gaze_eye_ids, norm_from_px
+from edge.recording.study import Study
 from edge.tracking.events import Event
 from firmware_bridge.sample import GazeSample
 
@@ -27,9 +28,13 @@ _PUPIL_VECTORS = "gaze_point_3d", "eye_center0_3d", "gaze_normal0", "eye_center1
 _PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "xyz")
 
 
-def write_tables(recording: Recording, out: Path, with_video: bool) -> list[str]:
+def write_tables(
+    recording: Recording, out: Path, with_video: bool, study: Study | None = None
+) -> list[str]:
     """Returns the names of the files. None is overwritten."""
     names = [GAZE, EYES, PUPIL_GAZE, EVENTS, ANNOTATIONS, *([VIDEO] if with_video else [])]
+    of_surfaces = (study or Study(recording)).tables()
+    names += of_surfaces
     if taken := [name for name in names if (out / name).exists()]:
         raise FileExistsError(f"{out} already has {taken[0]}; name another folder, or remove it")
     with ExitStack() as stack:  # all appear or none does, so a failed run can simply be repeated
@@ -45,6 +50,8 @@ def write_tables(recording: Recording, out: Path, with_video: bool) -> list[str]
             write_eye_table(traces.result(), file)
         _write_table(scratch[EVENTS], _event_rows(events, recording))
         _write_table(scratch[ANNOTATIONS], _annotation_rows(recording))
+        for name, rows in of_surfaces.items():
+            _write_table(scratch[name], rows)
         if with_video:
             write_gaze_video(recording, scratch[VIDEO])
     return names

@@ -9,6 +9,7 @@ from string import Template
 
 from edge.recording import charts
 from edge.recording.eye_plots import eye_lanes
+from edge.recording.study import Study
 from edge.recording.summary import Summary
 from edge.tracking.events import Event
 
@@ -16,7 +17,7 @@ MAX_LISTED = 500
 _PAGE = Path(__file__).with_name("report.html")
 
 
-def page(summary: Summary) -> str:
+def page(summary: Summary, study: Study | None = None) -> str:
     recording = summary.recording
     started = datetime.fromtimestamp(recording.start_unix_ns / 1e9, timezone.utc)
     minutes, seconds = divmod(round(summary.duration_s, 1), 60)
@@ -33,6 +34,7 @@ def page(summary: Summary) -> str:
         heat_map=charts.heat_map(summary.gaze_px, recording.scene_size),
         histograms=charts.histogram("Fixation durations", _durations_ms(fixations), 50)
         + charts.histogram("Blink durations", _durations_ms(blinks), 25),
+        surfaces=(study or Study(recording)).html(),
         lists=_lists(summary),
         info=escape(json.dumps(recording.info, indent=2, ensure_ascii=False)),
     )

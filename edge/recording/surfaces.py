@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
 
-import numpy as np
 from tqdm import tqdm
 
 from calibration.lens import Lens, resized_px
-from calibration.surface import Placement, Surface
+from calibration.stored import Size, Stored
+from calibration.surface import Placement, Quad, Surface
 from edge.calibrating.surfaces import SurfaceFile
 from edge.core.notices import Event
 from edge.pipeline.surface_finder import SurfaceLocator, on_the_eyes_clock
@@ -21,6 +21,11 @@ from firmware_bridge.sample import GazeSample
 Placed = tuple[int, tuple[Placement, ...]]  # a scene frame's time on the eyes' clock
 
 log = logging.getLogger(__name__)
+
+
+class _Found(Stored):
+    size: Size
+    tags: dict[int, Quad]
 
 
 class RecordedSurfaces:
@@ -67,8 +72,7 @@ class RecordedSurfaces:
                 locator = SurfaceLocator(self._defined(notice), lens)
                 continue
             try:
-                size, found = notice.details["size"], notice.details["tags"].items()
-                quads = {int(id_): np.reshape(it, (4, 2)).astype(float) for id_, it in found}
+                size, quads = _Found.model_validate(notice.details).model_dump().values()
                 tags = {id_: resized_px(it, size, lens.resolution) for id_, it in quads.items()}
                 time_ns = self._on_the_eyes_clock(notice.time_ns)
                 placements = locator.place(tags, time_ns)
