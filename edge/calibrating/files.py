@@ -14,6 +14,7 @@ from calibration.lens import Lens, same_shape
 from calibration.model import CALIBRATION_VERSION, FORMAT_VERSION, Calibration, Eye
 from calibration.pairs import Pairs
 from calibration.stored import Size
+from edge.core.errors import without_password
 from edge.files.atomic import write_atomically
 from edge.files.tables import Table, read_table
 from firmware_bridge.sample import EYES
@@ -34,7 +35,12 @@ def load_calibration(path: Path) -> Calibration:
     fields = _read(path, _parse_json, trouble, CALIBRATION_VERSION)
     if "format_version" not in fields:
         raise ValueError(f"{path} {trouble.format('no format_version')}")
-    return _build(Calibration, fields, path, trouble)
+    stored = _build(Calibration, fields, path, trouble)
+    views = {  # 0.3.0 left some kinds of password in a camera's name
+        name: view.model_copy(update={"device": without_password(view.device)})
+        for name, view in stored.views.items()
+    }
+    return stored.model_copy(update={"views": views})
 
 
 def load_stored(model: type[Model], path: Path, trouble: str) -> Model:

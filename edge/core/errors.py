@@ -4,7 +4,7 @@ import re
 
 _SECRETS = re.compile(
     r"(?<=://)[^/\s]*@"  # before a host
-    r"|(?:(?<=pw=)|(?<=pwd=)|(?<=pass=)|(?<=password=)|(?<=passphrase=)|(?<=token=)|(?<=key=))"
+    r"|((?:pw|pass|secret|auth|token|key|sig|cred|session)[\w-]{0,12}=)"
     r"""(?:"[^"]*"|'[^']*'|[^&\s]+)""",  # in a query, or a GStreamer property
     re.IGNORECASE,
 )
@@ -19,4 +19,4 @@ def describe(error: Exception) -> str:
 
 
 def without_password(source: str) -> str:
-    return _SECRETS.sub("", source)
+    return _SECRETS.sub(r"\1", source)

@@ -4,8 +4,10 @@ import pytest
 
 from benchmarks.daemon_rig import true_calibration
 from calibration.model import Calibration, MountedCamera
+from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.seat import Seat
+from edge.core.errors import without_password
 
 EYES = {"right": "", "left": ""}
 
@@ -47,3 +49,14 @@ def test_a_file_that_names_no_rig_is_known_by_its_size(calibration, size, rig):
     fields = json.loads(calibration.model_dump_json(exclude={"rig"}))
     fields["views"]["right"]["size"] = size
     assert Calibration.model_validate(fields).rig == rig
+
+
+def test_a_stored_camera_name_loses_its_password_and_still_matches(calibration, tmp_path):
+    camera = MountedCamera(size=(192, 192), device="http://camera/?passwd=SECRET")
+    save_calibration(
+        tmp_path / "old.json", calibration.model_copy(update={"views": {"right": camera}})
+    )
+    devices = {"right": without_password(camera.device)}
+    keeper = Keeper("headset", devices, load_calibration(tmp_path / "old.json"))
+    keeper.resize("right", camera.size)
+    assert keeper.in_force and "SECRET" not in keeper.in_force.model_dump_json()

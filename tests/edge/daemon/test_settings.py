@@ -109,6 +109,7 @@ def test_any_tables_are_taken_or_refused_with_a_message(tables):
     [
         "http://camera/stream?user=ada&pwd=SECRET&rate=30",
         "http://camera/stream?Access_Token=SECRET&rate=30",
+        *(f"http://camera/?{key}=SECRET&rate=30" for key in ("passwd", "secret", "auth", "apiKey")),
         'gst:rtspsrc user-pw="my SECRET" ! videorate rate=30',
     ],
 )
