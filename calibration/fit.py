@@ -48,7 +48,7 @@ def calibrate(
     else:
         lens = lens.rescaled(views.setdefault("scene", MountedCamera(size=lens.resolution)).size)
     session = Session(pairs, lens, swept)
-    if fault := layout_fault(session.target_rays(), session.swept.all() or swept):
+    if fault := layout_fault(session.target_rays(), swept or bool(session.swept.all())):
         raise fault
 
     fits, faults = {}, []
