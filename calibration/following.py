@@ -19,6 +19,7 @@ MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
 MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
 # Real skin creeps by this much with no slip. Less is left alone.
 MIN_SHIFT_DEG, MIN_STRAIN = 0.7, 0.025
+PLAIN_SHIFT_DEG = 6.0
 KEPT_SIGHTS, FADE_S = 60, 15.0
 NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
 
@@ -35,6 +36,7 @@ class Follower:
 
     def __init__(self, memory: Memory, radius_px: float, move: Move = STILL) -> None:
         self.skin, self.move = Skin(memory, radius_px), move
+        self.measured = move  # the same, with what is too small to be believed left in
         self.jumps = 0  # how often the skin was found in a new place
         self.doubt_deg = 0.0  # what may be left of the slip, once the move is undone
         self._radius_px, self._usual_score = radius_px, memory.usual_score
@@ -48,7 +50,8 @@ class Follower:
 
     def see(self, sketch: Sketch, time_s: float) -> bool:
         """Whether the skin was recognised."""
-        held, best = self.skin.compare(sketch, self.move), self.skin.refine(sketch, self.move)
+        held = self.skin.compare(sketch, self.measured)
+        best = self.skin.refine(sketch, self.measured)
         if best.score < SURE_SCORE:
             best = max(best, self.skin.search(sketch), key=lambda match: match.score)
         elsewhere = held.score < MIN_SCORE or _moved_everywhere(held, best)
@@ -95,10 +98,14 @@ class Follower:
         pivot_px = complex(shares @ [match.pivot_px for match in matches])
         shift_px = complex(shares @ [match.move(pivot_px) for match in matches]) - pivot_px
         strain = complex(shares @ [cmath.log(match.move.factor) for match in matches])
-        kept_px = shift_px * _believed(self.degrees(shift_px), max(MIN_SHIFT_DEG, error_deg))
-        factor = cmath.exp(strain * _believed(abs(strain), MIN_STRAIN))
-        self.move = Move.about(pivot_px, factor, kept_px) if kept_px or factor != 1 else STILL
         unlike = max(self._usual_score - float(shares @ [match.score for match in matches]), 0)
+        shift_deg = self.degrees(shift_px)
+        kept_px = shift_px * _believed(shift_deg, max(MIN_SHIFT_DEG, error_deg))
+        # Once the headset has plainly moved, it has probably turned a little too.
+        floor = max(MIN_STRAIN / (1 + (shift_deg / PLAIN_SHIFT_DEG) ** 2), unlike / 5)
+        factor = cmath.exp(strain * _believed(abs(strain), floor))
+        self.measured = Move.about(pivot_px, cmath.exp(strain), shift_px)
+        self.move = Move.about(pivot_px, factor, kept_px) if kept_px or factor != 1 else STILL
         self.doubt_deg = math.hypot(error_deg / 2, self.degrees(shift_px - kept_px), 12 * unlike)
 
     def _learn(self, sketch: Sketch) -> None:
@@ -106,7 +113,7 @@ class Follower:
         known_px = self.skin.pupils_px
         apart_px = abs(known_px - self.move.undone()(sketch.pupil_px)).min()
         if apart_px > NEW_GLANCE * self._radius_px and len(known_px) < MAX_GLANCES:
-            self.skin.learn(sketch, self.move)
+            self.skin.learn(sketch, self.measured)
 
 
 def _moved_everywhere(held: Match, best: Match) -> bool:
