@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from calibration.ball_fit import Look
+from calibration.eyeball import EyeMap
 from calibration.memory import Memory
 from calibration.move import STILL, Move
 from calibration.registration import Match, Skin
+from calibration.shapes import BallFinder
 from calibration.sketch import Sketch
+from calibration.slip import Seen
 
 # Other people's eyes score up to 0.3, and the same eye on another day 0.6 to 0.9.
 MIN_SCORE, SURE_SCORE = 0.45, 0.58
@@ -20,7 +24,8 @@ MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of th
 # Real skin creeps by this much with no slip. Less is left alone.
 MIN_SHIFT_DEG, MIN_STRAIN = 0.7, 0.025
 PLAIN_SHIFT_DEG = 6.0
-KEPT_SIGHTS, FADE_S = 60, 15.0
+KEPT_SIGHTS, KEPT_LOOKS, FADE_S = 60, 40, 15.0
+AGREEMENT_DEG = 1.5
 NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
 
 
@@ -42,11 +47,18 @@ class Follower:
         self._radius_px, self._usual_score = radius_px, memory.usual_score
         self._remembered_px = self.skin.pupils_px
         self._sights: deque[Sight] = deque(maxlen=KEPT_SIGHTS)
+        self._rumour: Move | None = None  # a new place that only one sketch has shown
+        self._finder = BallFinder(memory.shapes) if memory.shapes else None
+        self.looks: deque[Look] = deque(maxlen=KEPT_LOOKS)  # since the last jump
 
     @property
     def sights(self) -> int:
         """How many the move rests on."""
         return len(self._sights)
+
+    @property
+    def has_rumour(self) -> bool:
+        return self._rumour is not None
 
     def see(self, sketch: Sketch, time_s: float) -> bool:
         """Whether the skin was recognised."""
@@ -55,18 +67,32 @@ class Follower:
         if best.score < SURE_SCORE:
             best = max(best, self.skin.search(sketch), key=lambda match: match.score)
         elsewhere = held.score < MIN_SCORE or _moved_everywhere(held, best)
+        rumour, self._rumour = self._rumour, None
         if not self._within_reach(best.move) or best.score < MIN_SCORE:
             return False
         if elsewhere:
             if best.score < min(SURE_SCORE, 0.75 * self._usual_score):
                 return False
+            # A blink drags all the skin too, but not twice to the same place.
+            pivot_px = best.pivot_px
+            if not rumour or self.degrees(rumour(pivot_px) - best.move(pivot_px)) > AGREEMENT_DEG:
+                self._rumour = best.move
+                return False
             self._sights.clear()
+            self.looks.clear()
+            self.looks.extend(sketch.looks)
             self.jumps += 1
         self._sights.append(self._sight(sketch, best, time_s, 0 if elsewhere else held.score))
         self._conclude(time_s)
         if not elsewhere and self.sights > 2:
             self._learn(sketch)
         return True
+
+    def seen(self, eye_map: EyeMap) -> Seen:
+        if self._finder is None:
+            return Seen(eye_map, self.move)
+        located = self._finder.locate(list(self.looks), self.move) if self.looks else None
+        return Seen(eye_map, self.move, self._finder.ball, located)
 
     def degrees(self, length_px: complex) -> float:
         return math.degrees(abs(length_px) / self._radius_px)

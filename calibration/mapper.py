@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 MIN_CONFIDENCE = 0.6
 # At z = 1. Eyes converge by 20 degrees at most and hardly differ in height: beyond, one is wrong.
-MAX_DISPARITY_X, MAX_DISPARITY_Y = 0.4, 0.15
+MIN_DISPARITY_X, MAX_DISPARITY_X, MAX_DISPARITY_Y = -0.2, 0.4, 0.15
+DISCORD_S = 0.2  # after eyes have disagreed for so long, neither is believed alone
 MAX_TANGENT = 3.5  # no eye turns 74 degrees, so a pupil that says so is false
 # Time constants, of what is remembered while both eyes are seen and while only one is
 BOTH_EYES_S, ONE_EYE_S = 0.0224, 2.5
@@ -45,7 +46,8 @@ class GazeMapper:
     """Gives the weighted mean of the eyes. Call it in time order.
 
     When an eye closes, the other is carried on at its last distance from the mean, so gaze does
-    not jump. That offset fades, as does the one that hides the step when the eye reopens.
+    not jump. That offset fades, as does the one that hides the step when the eye reopens. Eyes
+    that disagree give no gaze, since nothing here tells which is right.
 
     A calibration of both eyes that knows its distance is also corrected for parallax.
     """
@@ -53,6 +55,7 @@ class GazeMapper:
     def __init__(self, calibration: "Calibration") -> None:
         self._disparity = self._offset = 0j  # x + iy at z = 1; disparity is left minus right
         self._share: float | None = None  # the left eye's part in the previous sample
+        self._discord = 0.0  # the recent share of samples in which the eyes disagreed
         self._time_s, self._memory_s = 0.0, BOTH_EYES_S
         self._ranger: Ranger | None = None
         self.update(calibration)
@@ -82,19 +85,24 @@ class GazeMapper:
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         self._offset *= exp(-step_s / self._memory_s)
         disparity = by_left - by_right
-        if both := (
-            left_confidence
-            and right_confidence
-            and abs(disparity.real) < MAX_DISPARITY_X
-            and abs(disparity.imag) < MAX_DISPARITY_Y
-        ):
+        if both := left_confidence and right_confidence:
+            agree = MIN_DISPARITY_X < disparity.real < MAX_DISPARITY_X
+            agree = agree and abs(disparity.imag) < MAX_DISPARITY_Y
+            self._discord += (1 - exp(-step_s / DISCORD_S)) * (float(not agree) - self._discord)
+        else:
+            agree = self._discord < 0.5
+            self._discord *= exp(-step_s / ONE_EYE_S)
+        if not (agree and (left_confidence or right_confidence)):
+            self._share = None
+            return None
+        if both:
             if before is None:
                 self._offset = 0j
             elif before != balance:
                 self._offset += (before - balance) * disparity
             self._disparity += (1 - exp(-step_s / BOTH_EYES_S)) * (disparity - self._disparity)
             share, self._memory_s = balance, BOTH_EYES_S
-        elif left_confidence or right_confidence:
+        else:
             share = float(left_confidence * balance > right_confidence * (1 - balance))
             if before is None:
                 self._offset = (balance - share) * self._disparity
@@ -102,9 +110,6 @@ class GazeMapper:
                 self._offset += (before - share) * self._disparity
             self._memory_s = ONE_EYE_S
             self._disparity *= exp(-step_s / ONE_EYE_S)
-        else:
-            self._share = None
-            return None
         gaze = by_right + share * disparity + self._offset
         self._share = share
         if ranger := self._ranger:

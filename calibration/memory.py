@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from calibration.move import Move
+from calibration.shapes import Shapes
 from calibration.sketch import SIDE, Sketch, cells, inside
 from calibration.stored import Point, Stored
 
@@ -27,6 +28,7 @@ class Memory(Stored):
     pupils: Annotated[tuple[Point, ...], Field(min_length=1, max_length=MAX_GLANCES)]  # in cells
     skin: str = Field(repr=False)  # a signed byte for each cell of each glance; zlib, base 64
     usual_score: Annotated[float, Field(ge=0, le=1)] = 0.85  # of a match, on the day it was made
+    shapes: Shapes | None = None
 
     @model_validator(mode="after")
     def _check(self) -> "Memory":
@@ -65,10 +67,17 @@ class Memory(Stored):
         except (ValueError, zlib.error):
             raise ValueError("its sketches of the skin cannot be read") from None
 
-    def moved(self, move: Move) -> "Memory":
-        """After the skin has moved in the eye image."""
+    def moved(self, skin_move: Move, ball_move: Move) -> "Memory":
+        """After the eye has moved in its image."""
+        return self._placed(skin_move, self.shapes and self.shapes.moved(ball_move))
+
+    def resized(self, resizing: Move) -> "Memory":
+        return self._placed(resizing, self.shapes and self.shapes.resized(resizing))
+
+    def _placed(self, move: Move, shapes: Shapes | None) -> "Memory":
         factor, offset = self.placement.then(move)
-        return self.model_copy(update={"cell_px": _point(factor), "origin_px": _point(offset)})
+        place = {"cell_px": _point(factor), "origin_px": _point(offset)}
+        return self.model_copy(update={**place, "shapes": shapes})
 
 
 def skin_mask(shape: tuple[int, ...], pupil: complex, radius: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from calibration.eyeball import EyeMap
 from calibration.lens import Lens, resized_px, same_shape
 from calibration.memory import Memory
-from calibration.move import STILL, Move
+from calibration.move import Move
 from calibration.stored import Point, Size, Stored
 
 FORMAT_VERSION = 1  # of lenses, and of the other small files
@@ -101,10 +101,8 @@ class Calibration(Stored):
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
 
-    def reseated(self, maps: Mapping[Eye, EyeMap], skin_moves: Mapping[Eye, Move]) -> "Calibration":
-        """As if it had been made after the headset moved."""
-        memories = {eye: it.moved(skin_moves.get(eye, STILL)) for eye, it in self.memories.items()}
-        return self.model_copy(update={"eyes": {**self.eyes, **maps}, "memories": memories})
+    def with_maps(self, maps: Mapping[Eye, EyeMap]) -> "Calibration":
+        return self.model_copy(update={"eyes": {**self.eyes, **maps}})
 
     def adapted_to(
         self,
@@ -133,8 +131,8 @@ class Calibration(Stored):
                 lens = self._lens_in_mode(old.size, view.size, lenses)
             elif name in eyes:
                 eyes[name] = _resized(eyes[name], old.size, view.size)
-                if name in memories:
-                    memories[name] = memories[name].moved(Move.resizing(old.size, view.size))
+                if name in memories and old.size != view.size:
+                    memories[name] = memories[name].resized(Move.resizing(old.size, view.size))
         changes = {"eyes": eyes, "lens": lens, "views": kept, "memories": memories}
         return self.model_copy(update=changes)
 

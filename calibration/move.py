@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibration.stored import Size
+from calibration.stored import Number, Size
+
+Quad = tuple[Number, Number, Number, Number]  # a move, in a file or a message
 
 
 class Move(NamedTuple):
@@ -34,7 +36,7 @@ class Move(NamedTuple):
         return cls(complex(*numbers[:2]), complex(*numbers[2:]))
 
     @property
-    def numbers(self) -> tuple[float, float, float, float]:
+    def numbers(self) -> Quad:
         factor, offset = complex(self.factor), complex(self.offset)
         return factor.real, factor.imag, offset.real, offset.imag
 

@@ -7,6 +7,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from calibration.ball import Outline
+from calibration.ball_fit import Look
 from calibration.move import Move
 
 SIDE = 96  # cells along each side of a square image
@@ -20,9 +22,16 @@ class Sketch:
     detail: np.ndarray  # about -2 to 2
     placement: Move  # from its cells to the eye image
     pupil_px: complex
+    outline: Outline | None = None  # of the pupil
 
     @classmethod
-    def of(cls, pixels: np.ndarray, pupil_px: complex, corner_px: complex = 0j) -> "Sketch":
+    def of(
+        cls,
+        pixels: np.ndarray,
+        pupil_px: complex,
+        corner_px: complex = 0j,
+        outline: Outline | None = None,
+    ) -> "Sketch":
         """`pixels` may be a part of the eye image, whose top-left pixel is then `corner_px`."""
         step = math.sqrt(pixels.shape[0] * pixels.shape[1]) / SIDE
         small = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
@@ -30,7 +39,14 @@ class Sketch:
         wide = blurred(grey, 2.0)
         detail = (blurred(grey, 0.7) - wide) / (wide + DARK_LEVEL)
         detail /= np.sqrt(blurred(detail * detail, 2.0) + FAINT**2)  # a glint outweighs no wrinkle
-        return cls(detail, Move.about(-0.5 - 0.5j, step, corner_px), pupil_px)
+        return cls(detail, Move.about(-0.5 - 0.5j, step, corner_px), pupil_px, outline)
+
+    @property
+    def looks(self) -> list[Look]:
+        """The pupil's shape, if it is known."""
+        if self.outline is None:
+            return []
+        return [Look(self.pupil_px, self.outline[1], self.outline[0], math.nan, 0)]
 
     @property
     def pupil(self) -> complex:

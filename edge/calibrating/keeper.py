@@ -5,16 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from calibration.lens import Lens
 from calibration.model import Calibration, Eye, MountedCamera, RigName
-from calibration.move import Move
 from calibration.sketch import Sketch
 from calibration.stored import Size
 from calibration.surface import Placement
 from edge.calibrating.remembering import remembering
-from edge.calibrating.seat import Seat, Wearing
+from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat, Wearing, reseated
 from edge.calibrating.wearers import DEFAULT_WEARER
 from firmware_bridge.sample import EYES, CameraName
-
-UNKNOWN_FIT_DEG = 2.5  # what putting a headset on again usually costs, if nothing corrects it
 
 
 class Keeper:
@@ -99,11 +96,9 @@ class Keeper:
 
     def require(self) -> Calibration:
         """The one in force, as if made as the headset sits now. Raises ValueError for none."""
-        calibration, seats = self.wearing
-        if calibration:
-            return calibration.reseated(
-                {}, {eye: Move.of(it.skin_move) for eye, it in seats.items()}
-            )
+        with self._lock:
+            if self.in_force:
+                return reseated(self.in_force, self.wearing.seats)
         raise ValueError(
             self.problem or f"the wearer {self.wearer!r} has no calibration; calibrate first"
         )
@@ -143,7 +138,7 @@ class Keeper:
         eyes = [eye for eye in calibration.eyes if eye in self._devices]
         seats = {eye: self._seats.get(eye) or self._first_seat(eye, calibration) for eye in eyes}
         if maps := {eye: seat.eye_map for eye, seat in seats.items() if seat.eye_map}:
-            calibration = calibration.reseated(maps, {})
+            calibration = calibration.with_maps(maps)
         self.wearing = Wearing(calibration, seats)
 
     def _first_seat(self, eye: Eye, calibration: Calibration) -> Seat:

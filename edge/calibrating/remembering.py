@@ -4,16 +4,20 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from calibration.ball import Outline, outline_of
+from calibration.ball_fit import Look, Optics
 from calibration.following import MIN_SCORE, Follower
 from calibration.mapper import MIN_CONFIDENCE
 from calibration.memory import Memory
 from calibration.model import Calibration, Eye
 from calibration.move import STILL
 from calibration.registration import Skin
+from calibration.shapes import Shapes
 from calibration.sketch import Sketch
-from calibration.slip import corrected_maps
+from calibration.slip import corrections
+from edge.calibrating.seat import Seat, reseated
 from edge.core.view import View
-from firmware_bridge.sample import EyeSample
+from firmware_bridge.sample import EyeSample, EyeState
 
 SKETCH_EVERY_S = 0.2
 MIN_SKETCHES, MAX_SKETCHES = 4, 240
@@ -30,7 +34,16 @@ def sketch_of(pixels: np.ndarray, eye: EyeSample | None, cut: View) -> Sketch | 
     if eye is None or not has_sure_pupil(eye):
         return None
     part, corner_px = cut.part_of(pixels)
-    return Sketch.of(part, complex(eye.x or 0, eye.y or 0), complex(*corner_px))
+    return Sketch.of(
+        part, complex(eye.x or 0, eye.y or 0), complex(*corner_px), outline_of_pupil(eye)
+    )
+
+
+def outline_of_pupil(eye: EyeSample) -> Outline | None:
+    """None if a lid may have bent it."""
+    if eye.state is EyeState.OPEN and eye.major and eye.minor and eye.angle_deg is not None:
+        return outline_of(eye.major, eye.minor, eye.angle_deg)
+    return None
 
 
 def keep_sketch(sketches: list[Sketch], sketch: Sketch) -> None:
@@ -51,7 +64,13 @@ def memory_of(sketches: Sequence[Sketch], radius_px: float) -> Memory | None:
     if np.mean(scores >= MIN_SCORE) < MIN_RECOGNISED:
         return None
     usual_score = round(min(float(np.median(scores)), 1), 3)
-    return Memory.of(sketches, radius_px).model_copy(update={"usual_score": usual_score})
+    rows, columns = sketches[0].detail.shape
+    placement = sketches[0].placement
+    optics = Optics(
+        placement(complex(columns - 1, rows - 1) / 2), placement.scale * max(rows, columns)
+    )
+    known = {"usual_score": usual_score, "shapes": Shapes.of(_looks(sketches), optics)}
+    return Memory.of(sketches, radius_px).model_copy(update=known)
 
 
 def remembering(
@@ -72,12 +91,19 @@ def remembering(
 
 def seated(calibration: Calibration, sketches: Sketches) -> tuple[Calibration, list[Eye]]:
     """Corrected for how the headset sat in the sketches, and the eyes that were recognised."""
-    followers = {}
+    seen = {}
     for eye, memory in calibration.memories.items():
         follower = Follower(memory, calibration.eyes[eye].radius_px)
         recognised = [follower.see(sketch, 0.0) for sketch in sketches.get(eye, ())]
         if recognised and np.mean(recognised) >= MIN_RECOGNISED:
-            followers[eye] = follower
-    skin_moves = {eye: follower.move for eye, follower in followers.items()}
-    maps = corrected_maps(calibration, followers)
-    return calibration.reseated(maps, skin_moves), list(followers)
+            follower.looks.extend(_looks(sketches[eye]))
+            seen[eye] = follower.seen(calibration.eyes[eye])
+    seats = {
+        eye: Seat("checked", skin_move=seen[eye].skin_move.numbers).corrected(correction)
+        for eye, correction in corrections(seen).items()
+    }
+    return reseated(calibration, seats), list(seen)
+
+
+def _looks(sketches: Sequence[Sketch]) -> list[Look]:
+    return [look for sketch in sketches for look in sketch.looks]

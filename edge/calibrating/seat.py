@@ -1,12 +1,16 @@
 """How the headset sits before one eye: what the slow check tells the frame loop."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from calibration.eyeball import EyeMap
 from calibration.model import Calibration, Eye
-from calibration.move import STILL
+from calibration.move import STILL, Move, Quad
+from calibration.slip import Correction
+
+UNKNOWN_FIT_DEG = 2.5  # what putting a headset on again usually costs, if nothing corrects it
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,13 @@ class Seat:
     error_deg: float = 0.0  # what the fit adds to the calibration's own
     glimpses: Glimpses | None = None
     eye_map: EyeMap | None = None  # if the calibration's needs correcting
-    skin_move: tuple[float, float, float, float] = STILL.numbers
+    skin_move: Quad = STILL.numbers
+    ball_move: Quad = STILL.numbers
+
+    def corrected(self, correction: Correction | None) -> "Seat":
+        eye_map, ball_move, doubt_deg = correction or (None, STILL, 0.0)
+        error_deg = math.hypot(self.error_deg, doubt_deg)
+        return replace(self, error_deg=error_deg, eye_map=eye_map, ball_move=ball_move.numbers)
 
 
 class Wearing(NamedTuple):
@@ -34,3 +44,16 @@ class Wearing(NamedTuple):
 
     calibration: Calibration | None
     seats: Mapping[Eye, Seat]
+
+
+def reseated(calibration: Calibration, seats: Mapping[Eye, Seat]) -> Calibration:
+    """As if it had been made with the headset sitting so."""
+    maps = {eye: seat.eye_map for eye, seat in seats.items() if seat.eye_map}
+    memories = {
+        eye: memory.moved(Move.of(seats[eye].skin_move), Move.of(seats[eye].ball_move))
+        for eye, memory in calibration.memories.items()
+        if eye in maps
+    }
+    return calibration.with_maps(maps).model_copy(
+        update={"memories": calibration.memories | memories}
+    )

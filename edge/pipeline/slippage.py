@@ -3,12 +3,11 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import cast
 
-from calibration.model import Calibration, Eye
-from calibration.move import Move
-from calibration.slip import corrected_maps
+from calibration.model import Eye
+from calibration.move import STILL, Move
+from calibration.slip import Correction, corrections
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.remembering import SKETCH_EVERY_S, keep_sketch, sketch_of
 from edge.calibrating.seat import Seat
@@ -43,7 +42,6 @@ class Slippage(Service):
         self._sitting = keeper.sitting
         self._watches: dict[Eye, EyeWatch] = {}
         self._frames: dict[Eye, Frame] = {}
-        self._pupils_px: dict[Eye, complex | None] = {}
         self._sketched_s: dict[Eye, float] | None = None  # while a procedure is under way
         self._now_s, self._withheld = 0.0, False
         self._told: tuple[frozenset[Eye], float] = frozenset(), 0.0
@@ -65,9 +63,12 @@ class Slippage(Service):
         self._now_s, self._withheld = sample.capture_ns / 1e9, sample.reason is NoGaze.UNCHECKED
         if self._keeper.sitting != self._sitting:
             self._sitting, self._watches, self._told = self._keeper.sitting, {}, (frozenset(), 0)
-        for eye in self._cuts:
+        for eye, watch in self._watches.items():
+            seat = watch.seat
             if found := getattr(sample, eye):
-                self._pupils_px[eye] = None if found.x is None else complex(found.x, found.y)
+                watch.note(found, sample.capture_ns)
+            if watch.seat is not seat:
+                self._publish(eye, watch.seat, sample.capture_ns)
         for eye, frame in list(self._frames.items()):
             if frame.capture_ns <= sample.capture_ns:
                 self._look(eye, self._frames.pop(eye), sample)
@@ -115,7 +116,7 @@ class Slippage(Service):
         if eye not in self._keeper.wearing.seats:
             return False
         watch = self._watches.get(eye) if self._keeper.sitting == self._sitting else None
-        return not watch or watch.is_due(self._now_s, self._pupils_px.get(eye), self._withheld)
+        return not watch or watch.is_due(self._now_s, self._withheld)
 
     def _sketch_is_due(self, eye: Eye) -> bool:
         if self._sketched_s is None:
@@ -133,28 +134,30 @@ class Slippage(Service):
         if calibration is None or seat is None or keeper.sitting != self._sitting:
             return
         if eye not in self._watches:
-            memory, radius_px = calibration.memories.get(eye), calibration.eyes[eye].radius_px
-            self._watches[eye] = EyeWatch(memory, radius_px, seat)
+            self._watches[eye] = EyeWatch(
+                calibration.eyes[eye], calibration.memories.get(eye), seat
+            )
         watch = self._watches[eye]
-        part, corner_px = cut.part_of(frame.pixels)
-        watch.see(sketch, part, complex(*corner_px), self._now_s)
-        if watch.seat is not seat:
-            self._reseat(calibration, eye)
-            self._tell(sample.capture_ns)
+        if not watch.is_due(self._now_s, self._withheld):
+            return
+        before, (part, corner_px) = watch.seat, cut.part_of(frame.pixels)
+        if watch.see(sketch, part, complex(*corner_px), self._now_s):
+            watch.seat = watch.seat.corrected(self._corrections().get(eye))
+        if watch.seat is not before:
+            self._publish(eye, watch.seat, sample.capture_ns)
 
-    def _reseat(self, calibration: Calibration, eye: Eye) -> None:
-        watch = self._watches[eye]
-        if watch.seat.state == "checked":
-            followers = {
-                name: it.follower
-                for name, it in self._watches.items()
-                if it.follower and it.seat.state == "checked"
-            }
-            eye_map = corrected_maps(calibration, followers).get(eye)
-            watch.seat = replace(watch.seat, eye_map=eye_map)
-        self._keeper.seat(eye, watch.seat, self._sitting)
+    def _corrections(self) -> dict[Eye, Correction]:
+        followed = {
+            eye: (watch.follower, watch.eye_map)
+            for eye, watch in self._watches.items()
+            if watch.follower and watch.seat.state == "checked"
+        }
+        if all(follower.move == STILL for follower, _ in followed.values()):
+            return {}
+        return corrections({eye: it.seen(eye_map) for eye, (it, eye_map) in followed.items()})
 
-    def _tell(self, time_ns: int) -> None:
+    def _publish(self, eye: Eye, seat: Seat, time_ns: int) -> None:
+        self._keeper.seat(eye, seat, self._sitting)
         watches, (was_lost, was_deg) = self._watches, self._told
         lost = frozenset(eye for eye, watch in watches.items() if watch.seat.state == "misfit")
         shift_deg = max(watch.shift_deg for watch in watches.values())

@@ -6,22 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from calibration.ball_learner import Rests
+from calibration.eyeball import EyeMap
 from calibration.following import Follower
 from calibration.memory import Memory
 from calibration.move import STILL, Move
 from calibration.sketch import Sketch
-from edge.calibrating.remembering import SKETCH_EVERY_S, memory_of
-from edge.calibrating.seat import Seat
+from edge.calibrating.remembering import SKETCH_EVERY_S, has_sure_pupil, memory_of, outline_of_pupil
+from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat
 from edge.pipeline.guard import Guard, glimpses_of, thumbnail
+from firmware_bridge.sample import EyeSample, EyeState
 
 ROUTINE_S, HURRIED_S = 0.35, 0.06  # between checks
+AFTER_BLINK_S = 0.15  # the skin is still on its way back
 SETTLED_SIGHTS = 8
-MISFIT_AFTER_S = 0.6
+MISFIT_AFTER_S, MISFIT_MISSES = 0.6, 6
 MAX_GLIMPSES, GLIMPSE_S = 12, 60.0
-SAME_GAZE = 0.1  # in radii of the eyeball
 FIRST_SKETCHES = 15  # that stand in for a memory which the calibration lacks
+# In radii of the eyeball. The eye model and a calibration seldom differ by 0.2 on its centre.
+SAME_GAZE, USUAL_APART, MAX_APART = 0.1, 0.1, 0.3
 # What a correction leaves, of its own size and at least: the skin is not where the pupil is.
-LEFT_SHARE, LEFT_DEG = 0.08, 0.7
+LEFT_SHARE, LEFT_DEG = 0.03, 0.8
 
 
 class Glimpse(NamedTuple):
@@ -33,37 +38,59 @@ class Glimpse(NamedTuple):
 class EyeWatch:
     """Carries on from `seat`, which a side process that has died may have left."""
 
-    def __init__(self, memory: Memory | None, radius_px: float, seat: Seat) -> None:
-        self.seat, self._radius_px = seat, radius_px
-        self.follower = Follower(memory, radius_px, Move.of(seat.skin_move)) if memory else None
-        self.recognised_s = self.checked_s = -math.inf
+    def __init__(self, eye_map: EyeMap, memory: Memory | None, seat: Seat) -> None:
+        self.eye_map, self.seat, self._radius_px = eye_map, seat, eye_map.radius_px
+        move = Move.of(seat.skin_move)
+        self.follower = Follower(memory, self._radius_px, move) if memory else None
+        self.checked_s = self._closed_s = -math.inf
         self._assumed_deg = 0.0 if memory else seat.error_deg
         self._first: list[Sketch] = []
         self._glimpses: list[Glimpse] = []
-        self._missed_s: float | None = None
+        self._misses_s: list[float] = []
+        self._rests, self._pupil_px = Rests(), complex(math.nan)
+        self._ball_judged, self._ball_apart = not self._assumed_deg, False
 
-    def is_due(self, now_s: float, pupil_px: complex | None, withheld: bool) -> bool:
+    def note(self, eye: EyeSample, time_ns: int) -> None:
+        """Every sample's eye."""
+        if eye.state is EyeState.CLOSED:
+            self._closed_s = time_ns / 1e9
+        if eye.x is None or eye.y is None or not has_sure_pupil(eye):
+            self._rests.hide(time_ns)
+            return
+        self._pupil_px, outline = complex(eye.x, eye.y), outline_of_pupil(eye)
+        look = outline and self._rests.add(self._pupil_px, outline, None, time_ns)
+        if look and self.follower and not self._misses_s:
+            self.follower.looks.append(look)
+        if not self._ball_judged and eye.ball_x is not None and eye.ball_y is not None:
+            self._judge_ball(complex(eye.ball_x, eye.ball_y))
+
+    def is_due(self, now_s: float, withheld: bool) -> bool:
+        if abs(now_s - self._closed_s) < AFTER_BLINK_S:
+            return False
         if self.follower is None:
             wait_s = SKETCH_EVERY_S
-        elif self.seat.state == "misfit":
+        elif self.seat.state == "misfit" and not self.follower.has_rumour:
             wait_s = ROUTINE_S
         else:
-            unsettled = self._missed_s is not None or self.follower.sights < SETTLED_SIGHTS
-            hurried = withheld or unsettled or not self._has_glimpsed(pupil_px)
-            wait_s = HURRIED_S if hurried else ROUTINE_S
+            reach_px = 2 * SAME_GAZE * self._radius_px
+            familiar = any(abs(it.pupil_px - self._pupil_px) < reach_px for it in self._glimpses)
+            settled = not self._misses_s and self.follower.sights >= SETTLED_SIGHTS
+            wait_s = ROUTINE_S if familiar and settled and not withheld else HURRIED_S
         return abs(now_s - self.checked_s) >= wait_s
 
-    def see(self, sketch: Sketch, pixels: np.ndarray, corner_px: complex, time_s: float) -> None:
-        """`pixels` are those that were sketched, whose top-left one is `corner_px` of the frame."""
+    def see(self, sketch: Sketch, pixels: np.ndarray, corner_px: complex, time_s: float) -> bool:
+        """Whether the skin was recognised. The sketched `pixels` begin at `corner_px`."""
         self.checked_s = time_s
+        if self._ball_apart:
+            return False
         if (follower := self.follower) is None:
             self._get_acquainted(sketch, pixels, time_s)
-            return
+            return False
         jumps = follower.jumps
         if not follower.see(sketch, time_s):
             self._miss(pixels, time_s)
-            return
-        self.recognised_s, self._missed_s = time_s, None
+            return False
+        self._misses_s = []
         kept = [
             it
             for it in self._glimpses
@@ -81,7 +108,8 @@ class EyeWatch:
         )
         left_deg = math.hypot(LEFT_DEG, LEFT_SHARE * self.shift_deg) * (follower.move != STILL)
         error_deg = max(math.hypot(follower.doubt_deg, left_deg), self._assumed_deg)
-        self.seat = Seat("checked", error_deg, glimpses, self.seat.eye_map, follower.move.numbers)
+        self.seat = Seat("checked", error_deg, glimpses, skin_move=follower.move.numbers)
+        return True
 
     @property
     def shift_px(self) -> complex:
@@ -95,28 +123,37 @@ class EyeWatch:
     def shift_deg(self) -> float:
         return math.degrees(abs(self.shift_px) / self._radius_px)
 
-    def _has_glimpsed(self, pupil_px: complex | None) -> bool:
-        reach_px = 2 * SAME_GAZE * self._radius_px
-        return pupil_px is None or any(
-            abs(it.pupil_px - pupil_px) < reach_px for it in self._glimpses
-        )
-
     def _miss(self, pixels: np.ndarray, time_s: float) -> None:
         """A far glance or a grimace may not be recognised, though the skin is still in place."""
         if self.seat.glimpses and Guard(self.seat.glimpses).passes(pixels):
-            self._missed_s = None
+            self._misses_s = []
             return
-        self._missed_s = time_s if self._missed_s is None else self._missed_s
-        if abs(time_s - self._missed_s) >= MISFIT_AFTER_S and self.seat.state != "misfit":
+        self._misses_s = misses_s = [*self._misses_s[:MISFIT_MISSES], time_s]
+        lasting = len(misses_s) >= MISFIT_MISSES and abs(time_s - misses_s[0]) >= MISFIT_AFTER_S
+        if lasting and self.seat.state != "misfit":
             self.seat = replace(self.seat, state="misfit")
+
+    def _judge_ball(self, ball_px: complex) -> None:
+        """All that can be checked with no memory. Once the skin is followed, it is enough."""
+        maps = self.eye_map, self.seat.eye_map or self.eye_map
+        apart = min(abs(ball_px - complex(*it.centre_px)) for it in maps) / self._radius_px
+        if apart > MAX_APART and not self._ball_apart:
+            self.follower, self._first, self._ball_apart = None, [], True
+            self.seat = Seat("misfit", self._assumed_deg)
+        elif apart < MAX_APART - USUAL_APART / 2 or (apart <= MAX_APART and not self._ball_apart):
+            error_deg = max(UNKNOWN_FIT_DEG, math.degrees(apart - USUAL_APART))
+            changed = abs(error_deg - self._assumed_deg) > 1
+            if self.seat.glimpses is None and (changed or self.seat.state == "misfit"):
+                self.seat = Seat("assumed", error_deg)
+            self._assumed_deg = error_deg if changed else self._assumed_deg
+            self._ball_apart, self._ball_judged = False, self.follower is not None
 
     def _get_acquainted(self, sketch: Sketch, pixels: np.ndarray, time_s: float) -> None:
         """With no memory, the first seconds in which the headset sits still are taken for one."""
         if self.seat.glimpses:
             self._miss(pixels, time_s)
-            if self._missed_s is not None:
+            if self._misses_s:
                 return
-        self.recognised_s = time_s
         self._first.append(sketch)
         if len(self._first) < FIRST_SKETCHES:
             return
@@ -125,5 +162,7 @@ class EyeWatch:
         for later in sketches[3:]:
             early.see(later, time_s)
         if not early.jumps and (memory := memory_of(sketches, self._radius_px)):
-            move = Move.of(self.seat.skin_move)
-            self.follower = Follower(memory.moved(move.undone()), self._radius_px, move)
+            skin, ball = Move.of(self.seat.skin_move), Move.of(self.seat.ball_move)
+            self.follower = Follower(
+                memory.moved(skin.undone(), ball.undone()), self._radius_px, skin
+            )
