@@ -19,6 +19,7 @@ from calibration.slip import Seen
 # Other people's eyes score up to 0.3, and the same eye on another day 0.6 to 0.9.
 MIN_SCORE, SURE_SCORE = 0.45, 0.58
 MIN_LEAD = 0.06  # of a new place's score over the old one's
+SEARCH_LEAD = 0.15  # after a larger change, the nearest match may be of the lids alone
 MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
 MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
 # Real skin creeps by this much with no slip. Less is left alone.
@@ -64,7 +65,7 @@ class Follower:
         """Whether the skin was recognised."""
         held = self.skin.compare(sketch, self.measured)
         best = self.skin.refine(sketch, self.measured)
-        if best.score < SURE_SCORE:
+        if best.score < SURE_SCORE or best.score - held.score > SEARCH_LEAD:
             best = max(best, self.skin.search(sketch), key=lambda match: match.score)
         elsewhere = held.score < MIN_SCORE or _moved_everywhere(held, best)
         rumour, self._rumour = self._rumour, None

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 MIN_CONFIDENCE = 0.6
 # At z = 1. Eyes converge by 20 degrees at most and hardly differ in height: beyond, one is wrong.
 MIN_DISPARITY_X, MAX_DISPARITY_X, MAX_DISPARITY_Y = -0.2, 0.4, 0.15
-DISCORD_S = 0.2  # after eyes have disagreed for so long, neither is believed alone
+# After eyes have disagreed for a while, neither is believed alone, for so many times as long.
+MIN_DISCORD_S, MAX_DISCORD_S, GRUDGE = 0.2, 5.0, 4
 MAX_TANGENT = 3.5  # no eye turns 74 degrees, so a pupil that says so is false
+USUAL_TANGENT = 0.6  # beside such a pupil, the other is believed only within this
 # Time constants, of what is remembered while both eyes are seen and while only one is
 BOTH_EYES_S, ONE_EYE_S = 0.0224, 2.5
 USUAL_STEP_S = 0.005  # between samples that have no times
@@ -55,7 +57,7 @@ class GazeMapper:
     def __init__(self, calibration: "Calibration") -> None:
         self._disparity = self._offset = 0j  # x + iy at z = 1; disparity is left minus right
         self._share: float | None = None  # the left eye's part in the previous sample
-        self._discord = 0.0  # the recent share of samples in which the eyes disagreed
+        self._discord_s = 0.0
         self._time_s, self._memory_s = 0.0, BOTH_EYES_S
         self._ranger: Ranger | None = None
         self.update(calibration)
@@ -67,6 +69,7 @@ class GazeMapper:
         self._project = calibration.lens.projector()
         if not (left and right):
             self._disparity = self._offset = 0j
+            self._discord_s = 0.0
         placements = {name: it.placement for name, it in calibration.eyes.items() if it.placement}
         # Parallax in pixels does not depend on the focal length, but millimetres and degrees do.
         self._placements = placements if calibration.lens_known else {}
@@ -85,13 +88,15 @@ class GazeMapper:
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         self._offset *= exp(-step_s / self._memory_s)
         disparity = by_left - by_right
-        if both := left_confidence and right_confidence:
-            agree = MIN_DISPARITY_X < disparity.real < MAX_DISPARITY_X
-            agree = agree and abs(disparity.imag) < MAX_DISPARITY_Y
-            self._discord += (1 - exp(-step_s / DISCORD_S)) * (float(not agree) - self._discord)
+        both = left_confidence and right_confidence
+        if both or (self._left and self._right and is_sure(left) and is_sure(right)):
+            agree = _agree(disparity) if both else abs(disparity) < USUAL_TANGENT
+            self._discord_s = (
+                0.0 if agree else min(self._discord_s + min(step_s, 0.1), MAX_DISCORD_S)
+            )
         else:
-            agree = self._discord < 0.5
-            self._discord *= exp(-step_s / ONE_EYE_S)
+            agree = self._discord_s < MIN_DISCORD_S
+            self._discord_s = max(self._discord_s - step_s / GRUDGE, 0.0)
         if not (agree and (left_confidence or right_confidence)):
             self._share = None
             return None
@@ -129,9 +134,18 @@ class GazeMapper:
         return sight_of(placement, ray) if placement and ray else None
 
 
+def is_sure(pupil: Pupil | None) -> bool:
+    return pupil is not None and pupil.x is not None and pupil.confidence >= MIN_CONFIDENCE
+
+
+def _agree(disparity: complex) -> bool:
+    across, down = disparity.real, disparity.imag
+    return MIN_DISPARITY_X < across < MAX_DISPARITY_X and abs(down) < MAX_DISPARITY_Y
+
+
 def _aim(cast: Callable[..., Any] | None, pupil: Pupil | None) -> tuple[Ray | None, complex, float]:
     """One eye's ray, where it meets the plane z = 1, and its confidence: zero if it is unusable."""
-    if cast and pupil and pupil.x is not None and pupil.confidence >= MIN_CONFIDENCE:
+    if cast and pupil and is_sure(pupil):
         x, y, z = ray = cast(pupil.x, pupil.y)
         if abs(across := complex(x, y)) < MAX_TANGENT * z:
             return ray, across / z, pupil.confidence

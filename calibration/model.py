@@ -101,9 +101,6 @@ class Calibration(Stored):
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
 
-    def with_maps(self, maps: Mapping[Eye, EyeMap]) -> "Calibration":
-        return self.model_copy(update={"eyes": {**self.eyes, **maps}})
-
     def adapted_to(
         self,
         views: Mapping[Any, MountedCamera],

@@ -25,8 +25,7 @@ AHEAD, BETWEEN_EYES = np.array([0, 0, 1.0]), np.array([USUAL_IPD_MM / RADIUS_MM,
 # Standard deviations: of a headset's turn, of how far the skin lies before the eyeball's centre,
 # of the skin's turn against the headset's, and of one eye's movement against the other's.
 TURN, SKIN_DEPTH, SKIN_TURN, BETWEEN = math.radians(2.5), 0.12, math.radians(1.5), 0.08
-# How much better the whole headset must explain what is seen, by the number of eyes
-MARGINS = {1: 10.0, 2: 2.0}
+MARGIN = 2.0  # by which the whole headset must explain better what is seen
 MAX_COST, UNLIKE = 40.0, 0.015
 _GAZES = np.array([(x, y, 1) for x in (-0.3, 0, 0.3) for y in (-0.2, 0, 0.2)])
 
@@ -46,8 +45,13 @@ class Correction(NamedTuple):
 
 def corrections(eyes: Mapping[Eye, Seen]) -> dict[Eye, Correction]:
     """Empty if nothing has moved."""
-    if all(seen.skin_move == STILL for seen in eyes.values()):
-        return {}
+    moved = {
+        eye: Correction(eye_map.moved(move.matrix), move)
+        for eye, (eye_map, move, *_) in eyes.items()
+        if move != STILL
+    }
+    if len(eyes) < 2 or not moved:  # one camera cannot tell the two cases apart
+        return moved
     views = {eye: _View(seen) for eye, seen in eyes.items()}
     errors, scores = partial(_errors, views), np.zeros(4)
     for _ in range(2):  # it is all but linear
@@ -55,14 +59,10 @@ def corrections(eyes: Mapping[Eye, Seen]) -> dict[Eye, Correction]:
         slopes = np.array([errors(scores + step) - here for step in np.eye(4) / 100]).T * 100
         scores = scores - np.linalg.lstsq(slopes, here, rcond=None)[0]
     cost = float((errors(scores) ** 2).sum())
-    if cost < MAX_COST and cost + MARGINS[len(views)] < _cost_alone(list(views.values())):
+    if cost < MAX_COST and cost + MARGIN < _cost_alone(list(views.values())):
         doubt = TURN * math.sqrt(np.linalg.inv(slopes.T @ slopes).diagonal()[:2].sum())
         return {eye: it.correction(scores, math.degrees(doubt) / 2) for eye, it in views.items()}
-    return {
-        eye: Correction(eye_map.moved(move.matrix), move)
-        for eye, (eye_map, move, *_) in eyes.items()
-        if move != STILL
-    }
+    return moved
 
 
 class _View:
@@ -122,12 +122,8 @@ class _View:
 
 def _errors(views: Mapping[Eye, _View], scores: np.ndarray) -> np.ndarray:
     errors = [*scores, *(error for view in views.values() for error in view.errors(scores))]
-    if len(views) == 2:
-        right, left = (
-            it.from_scene.T @ it.travel(scores) for it in (views["right"], views["left"])
-        )
-        errors += list((right - left + np.cross(TURN * scores[:3], BETWEEN_EYES)) / BETWEEN)
-    return np.array(errors)
+    right, left = (it.from_scene.T @ it.travel(scores) for it in (views["right"], views["left"]))
+    return np.r_[errors, (right - left + np.cross(TURN * scores[:3], BETWEEN_EYES)) / BETWEEN]
 
 
 def _cost_alone(views: list[_View]) -> float:

@@ -137,8 +137,10 @@ class Keeper:
             return
         eyes = [eye for eye in calibration.eyes if eye in self._devices]
         seats = {eye: self._seats.get(eye) or self._first_seat(eye, calibration) for eye in eyes}
-        if maps := {eye: seat.eye_map for eye, seat in seats.items() if seat.eye_map}:
-            calibration = calibration.with_maps(maps)
+        sound = {eye: it for eye, it in seats.items() if it.state != "misfit"} or seats
+        maps = {eye: seat.eye_map or calibration.eyes[eye] for eye, seat in sound.items()}
+        if maps != calibration.eyes:
+            calibration = calibration.model_copy(update={"eyes": maps})
         self.wearing = Wearing(calibration, seats)
 
     def _first_seat(self, eye: Eye, calibration: Calibration) -> Seat:

@@ -7,7 +7,7 @@ import numpy as np
 from calibration.ball import Outline, outline_of
 from calibration.ball_fit import Look, Optics
 from calibration.following import MIN_SCORE, Follower
-from calibration.mapper import MIN_CONFIDENCE
+from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.model import Calibration, Eye
 from calibration.move import STILL
@@ -25,13 +25,9 @@ MIN_RECOGNISED = 0.7  # of the sketches
 Sketches = Mapping[Eye, Sequence[Sketch]]
 
 
-def has_sure_pupil(eye: EyeSample) -> bool:
-    return eye.x is not None and eye.confidence >= MIN_CONFIDENCE
-
-
 def sketch_of(pixels: np.ndarray, eye: EyeSample | None, cut: View) -> Sketch | None:
     """Of the eye's part of a frame, as the rest may be housing. None without a sure pupil."""
-    if eye is None or not has_sure_pupil(eye):
+    if eye is None or not is_sure(eye):
         return None
     part, corner_px = cut.part_of(pixels)
     return Sketch.of(

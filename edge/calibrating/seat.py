@@ -54,6 +54,5 @@ def reseated(calibration: Calibration, seats: Mapping[Eye, Seat]) -> Calibration
         for eye, memory in calibration.memories.items()
         if eye in maps
     }
-    return calibration.with_maps(maps).model_copy(
-        update={"memories": calibration.memories | memories}
-    )
+    changes = {"eyes": calibration.eyes | maps, "memories": calibration.memories | memories}
+    return calibration.model_copy(update=changes)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Mapping
 
 from calibration.lens import Lens
+from calibration.mapper import is_sure
 from calibration.model import Calibration, Eye
 from edge.calibrating.keeper import Keeper
-from edge.calibrating.remembering import has_sure_pupil
 from edge.calibrating.seat import Wearing
 from edge.core.frame import Frame
 from edge.core.view import View
@@ -42,7 +42,7 @@ class Gate:
         keeper = self._keeper
         if keeper.in_force is not self._in_force or keeper.wearing is not self._wearing:
             self._adopt()
-        admitted = {eye: it for eye, it in eyes.items() if has_sure_pupil(it) and self._fits(eye)}
+        admitted = {eye: it for eye, it in eyes.items() if is_sure(it) and self._fits(eye)}
         return self._wearing.calibration, admitted
 
     def catch_up(self) -> None:
@@ -57,7 +57,7 @@ class Gate:
         calibration, seats = self._wearing
         if calibration is None:
             return NoGaze.UNCALIBRATED
-        clear = [eye for eye, it in eyes.items() if eye in seats and has_sure_pupil(it)]
+        clear = [eye for eye, it in eyes.items() if eye in seats and is_sure(it)]
         if not clear:
             return NoGaze.NO_PUPIL
         # A pupil that was admitted, and still gave no gaze, lies where no eye can look.

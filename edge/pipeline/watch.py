@@ -9,10 +9,11 @@ import numpy as np
 from calibration.ball_learner import Rests
 from calibration.eyeball import EyeMap
 from calibration.following import Follower
+from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.move import STILL, Move
 from calibration.sketch import Sketch
-from edge.calibrating.remembering import SKETCH_EVERY_S, has_sure_pupil, memory_of, outline_of_pupil
+from edge.calibrating.remembering import SKETCH_EVERY_S, memory_of, outline_of_pupil
 from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat
 from edge.pipeline.guard import Guard, glimpses_of, thumbnail
 from firmware_bridge.sample import EyeSample, EyeState
@@ -54,7 +55,7 @@ class EyeWatch:
         """Every sample's eye."""
         if eye.state is EyeState.CLOSED:
             self._closed_s = time_ns / 1e9
-        if eye.x is None or eye.y is None or not has_sure_pupil(eye):
+        if eye.x is None or eye.y is None or not is_sure(eye):
             self._rests.hide(time_ns)
             return
         self._pupil_px, outline = complex(eye.x, eye.y), outline_of_pupil(eye)

@@ -57,9 +57,12 @@ def test_a_long_wink_ends_without_a_jump():
     assert abs(np.diff(x)).max() < 10
 
 
-def test_when_the_eyes_cannot_both_be_right_the_surer_one_wins():
-    gaze = mapper("left", "right").map(looking_at(640, 100, 0.7), looking_at(640, 400))
-    assert gaze[:2] == pytest.approx((640, 400), abs=0.01)
+@pytest.mark.parametrize("left_px", [(640, 100), (400, 400)], ids=["in height", "diverging"])
+def test_eyes_that_cannot_both_be_right_give_no_gaze_even_while_one_blinks(left_px):
+    both, right = mapper("left", "right"), looking_at(640, 400)
+    assert {both.map(looking_at(*left_px, 0.7), right) for _ in range(200)} == {None}
+    assert {both.map(None, right) for _ in range(40)} == {None}
+    assert both.map(right, right)[:2] == pytest.approx((640, 400), abs=0.01)
 
 
 def test_a_map_moves_with_its_image():
