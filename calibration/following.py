@@ -23,7 +23,9 @@ SEARCH_LEAD = 0.15  # after a larger change, the nearest match may be of the lid
 MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
 MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
 # Real skin creeps by this much with no slip. Less is left alone.
-MIN_SHIFT_DEG, MIN_STRAIN = 0.7, 0.025
+MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
+OTHER_DAY, OTHER_DAY_DEG = 0.03, 1.8  # how much lower the skin then scores, and what that costs
+UNLIKE_STRAIN = 0.4  # the false turn and scale that comes with a lower score
 PLAIN_SHIFT_DEG = 6.0
 KEPT_SIGHTS, KEPT_LOOKS, FADE_S = 60, 40, 15.0
 AGREEMENT_DEG = 1.5
@@ -108,8 +110,8 @@ class Follower:
 
     def _sight(self, sketch: Sketch, best: Match, time_s: float, held_score: float) -> Sight:
         apart_px = abs(self._remembered_px - best.move.undone()(sketch.pupil_px))
-        unfamiliar_deg = 0.2 * self.degrees(apart_px.min())
-        unlike_deg = 5 * max(self._usual_score - best.score, 0)
+        unfamiliar_deg = 0.25 * self.degrees(apart_px.min())
+        unlike_deg = 8 * max(self._usual_score - best.score, 0)
         # If only a part of the skin prefers another place, the face has changed its expression.
         strained_deg = 15 * max(best.score - held_score - MIN_LEAD, 0) if held_score else 0
         error_deg = math.hypot(0.5, unfamiliar_deg, unlike_deg, strained_deg)
@@ -125,15 +127,23 @@ class Follower:
         pivot_px = complex(shares @ [match.pivot_px for match in matches])
         shift_px = complex(shares @ [match.move(pivot_px) for match in matches]) - pivot_px
         strain = complex(shares @ [cmath.log(match.move.factor) for match in matches])
-        unlike = max(self._usual_score - float(shares @ [match.score for match in matches]), 0)
+        scores = np.array([match.score for match in matches])
+        unlike, least_unlike = np.maximum(
+            self._usual_score - np.r_[shares @ scores, scores.max()], 0
+        )
         shift_deg = self.degrees(shift_px)
-        kept_px = shift_px * _believed(shift_deg, max(MIN_SHIFT_DEG, error_deg))
+        # Skin that matches as well as ever has probably not moved at all.
+        floor_deg = max(MIN_SHIFT_DEG, error_deg) / (1 + (least_unlike / OTHER_DAY) ** 2)
+        kept_px = shift_px * _believed(shift_deg, floor_deg)
         # Once the headset has plainly moved, it has probably turned a little too.
-        floor = max(MIN_STRAIN / (1 + (shift_deg / PLAIN_SHIFT_DEG) ** 2), unlike / 5)
+        floor = math.hypot(
+            MIN_STRAIN / (1 + (shift_deg / PLAIN_SHIFT_DEG) ** 2), UNLIKE_STRAIN * unlike
+        )
         factor = cmath.exp(strain * _believed(abs(strain), floor))
         self.measured = Move.about(pivot_px, cmath.exp(strain), shift_px)
         self.move = Move.about(pivot_px, factor, kept_px) if kept_px or factor != 1 else STILL
-        self.doubt_deg = math.hypot(error_deg / 2, self.degrees(shift_px - kept_px), 12 * unlike)
+        unlike_deg = OTHER_DAY_DEG * unlike / (unlike + OTHER_DAY)
+        self.doubt_deg = math.hypot(error_deg / 2, self.degrees(shift_px - kept_px), unlike_deg)
 
     def _learn(self, sketch: Sketch) -> None:
         """Glances that the calibration never saw are recognised better the next time."""

@@ -54,10 +54,10 @@ class GazeMapper:
     A calibration of both eyes that knows its distance is also corrected for parallax.
     """
 
-    def __init__(self, calibration: "Calibration") -> None:
+    def __init__(self, calibration: "Calibration", discord_s: float = 0.0) -> None:
         self._disparity = self._offset = 0j  # x + iy at z = 1; disparity is left minus right
         self._share: float | None = None  # the left eye's part in the previous sample
-        self._discord_s = 0.0
+        self.discord_s = discord_s  # for how long the eyes have disagreed
         self._time_s, self._memory_s = 0.0, BOTH_EYES_S
         self._ranger: Ranger | None = None
         self.update(calibration)
@@ -69,7 +69,7 @@ class GazeMapper:
         self._project = calibration.lens.projector()
         if not (left and right):
             self._disparity = self._offset = 0j
-            self._discord_s = 0.0
+            self.discord_s = 0.0
         placements = {name: it.placement for name, it in calibration.eyes.items() if it.placement}
         # Parallax in pixels does not depend on the focal length, but millimetres and degrees do.
         self._placements = placements if calibration.lens_known else {}
@@ -91,12 +91,10 @@ class GazeMapper:
         both = left_confidence and right_confidence
         if both or (self._left and self._right and is_sure(left) and is_sure(right)):
             agree = _agree(disparity) if both else abs(disparity) < USUAL_TANGENT
-            self._discord_s = (
-                0.0 if agree else min(self._discord_s + min(step_s, 0.1), MAX_DISCORD_S)
-            )
+            self.discord_s = 0.0 if agree else min(self.discord_s + min(step_s, 0.1), MAX_DISCORD_S)
         else:
-            agree = self._discord_s < MIN_DISCORD_S
-            self._discord_s = max(self._discord_s - step_s / GRUDGE, 0.0)
+            agree = self.discord_s < MIN_DISCORD_S
+            self.discord_s = max(self.discord_s - step_s / GRUDGE, 0.0)
         if not (agree and (left_confidence or right_confidence)):
             self._share = None
             return None

@@ -75,10 +75,9 @@ def _replay(session: Session, by_target: Sequence[Calibration]) -> np.ndarray:
     gaze_px = np.full((len(session.time_s), 2), np.nan)
     left, right = _pupils(session, "left"), _pupils(session, "right")
     times_s = session.time_s.tolist()
-    mapper, mapped = GazeMapper(by_target[0]), by_target[0]
+    mapper = GazeMapper(by_target[0])
     for calibration, rows in zip(by_target, groups(session.target), strict=True):
-        if calibration is not mapped:  # otherwise it remembers, as it would live
-            mapper, mapped = GazeMapper(calibration), calibration
+        mapper = GazeMapper(calibration, mapper.discord_s)
         for row in rows.tolist():
             if gaze := mapper.look(left[row], right[row], times_s[row]):
                 gaze_px[row] = gaze[:2]
