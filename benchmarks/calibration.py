@@ -3,7 +3,6 @@
 import tempfile
 import timeit
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -24,9 +23,8 @@ from edge.simulator.rehearsal import Rehearsal
 from edge.sources.target_pairs import track_targets
 
 Rows = Iterator[tuple[str, str]]
-SLIP_S, SETTLE_S, SCORED_S = 15, 2, 4
-# Wearer, the scene camera's delay and the direction of the slip
-VIRTUAL = [(0, 0, 90), (1, 40, 0), (2, 80, 225)]
+SCORED_S = 5
+VIRTUAL = [(0, 0), (1, 40), (2, 80)]  # each wearer, and the scene camera's delay
 
 
 def nine_point(folder: Path) -> Rows:
@@ -75,8 +73,8 @@ def markers(folder: Path) -> Rows:
 
 def virtual() -> Rows:
     """Calibrates by a sweep, then scores free viewing against the truth, all through images."""
-    steady, compensated, uncompensated = [], [], []
-    for wearer, delay_ms, slip_deg in VIRTUAL:
+    steady = []
+    for wearer, delay_ms in VIRTUAL:
         source = f"sim:wearer={wearer},delay_ms={delay_ms}"
         with tempfile.TemporaryDirectory() as folder:
             rig = Rehearsal(VirtualHeadset(source), CalibrationSettings(folder=Path(folder)))
@@ -84,19 +82,11 @@ def virtual() -> Rows:
         if rig.keeper.in_force is None:
             raise RuntimeError(f"wearer {wearer} was refused: {result['message']}")
         mapper = GazeMapper(rig.keeper.in_force)
-        slip = f"slip_mm=2,slip_s={SLIP_S},slip_deg={slip_deg}"
-        rig.headset = VirtualHeadset(f"{source},task=explore,{slip}")
-        steady.append(rig.headset.errors_deg(rig.play(SLIP_S - rig.time_s)).mean())
-        rig.play(SETTLE_S)
+        rig.headset = VirtualHeadset(f"{source},task=explore")
         samples = rig.play(SCORED_S)
-        compensated.append(rig.headset.errors_deg(samples).mean())
-        unmoved = [(s, mapper.map(s.left, s.right)) for s in samples]
-        stale = [replace(s, gaze_x=gaze[0], gaze_y=gaze[1]) for s, gaze in unmoved if gaze]
-        uncompensated.append(rig.headset.errors_deg(stale).mean())
+        steady.append(rig.headset.errors_deg(samples).mean())
     yield "virtual wearers 0..2, ten-second sweep", _degrees(steady)
-    yield f"  from {SETTLE_S} s after a 2 mm slip", _degrees(compensated)
-    yield "  uncompensated", _degrees(uncompensated)
-    both = next(s for s, gaze in unmoved if gaze)
+    both = next(sample for sample in samples if sample.valid)
     seconds = min(timeit.repeat(lambda: mapper.map(both.left, both.right), number=1000, repeat=20))
     yield "mapping both eyes to gaze", f"{seconds * 1e3:.1f} µs"
 
@@ -115,7 +105,7 @@ def _degrees(values: list) -> str:
     help="Real recordings; without them only the virtual headset is measured.",
 )
 def main(data: Path | None) -> None:
-    """Prints the accuracy of calibration, recentring and slippage compensation."""
+    """Prints the accuracy of calibration and recentring."""
     parts = [virtual()]
     if data:
         parts[:0] = (

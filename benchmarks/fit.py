@@ -61,7 +61,7 @@ class Bench:
     def undisturbed(self, sittings: list[Sitting]) -> Rows:
         outcomes = [self._score(it, Player(it.calibration).play(it.frames)) for it in sittings]
         for sitting, outcome in zip(sittings, outcomes, strict=True):
-            unchecked = Player(sitting.calibration, checking=False).play(sitting.frames)
+            unchecked = Player(sitting.calibration).without_check().play(sitting.frames)
             plain_deg = np.nanmean(sitting.errors_deg(unchecked))
             figures = f"{outcome.mean_deg:.2f}°, against {plain_deg:.2f}° with no check"
             yield "undisturbed", f"{figures}; gaze for {outcome.with_gaze:.1%}"

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from edge.sources.target_pairs import track_targets
 from firmware_bridge.sample import Eye, GazeSample
 
 RATE_HZ = 60
+RIGHT: Mapping[Eye, View] = {"right": View()}
 
 
 @dataclass
@@ -77,21 +78,30 @@ def knocked(
 
 
 class Player:
-    """Stands where the daemon would, for the right eye alone."""
+    """Stands where the daemon would. `services` may be replaced, as a side process may."""
 
-    def __init__(self, calibration: Calibration, checking: bool = True, rate_hz: float = RATE_HZ):
-        views: dict[Eye, View] = {"right": View()}
-        self.keeper = Keeper("headset", {"right": ""}, calibration)
-        self.slippage = Slippage(self.keeper, views if checking else {})
+    def __init__(
+        self, calibration: Calibration, views: Mapping[Eye, View] = RIGHT, rate_hz: float = RATE_HZ
+    ) -> None:
+        self.keeper = Keeper("headset", dict.fromkeys(views, ""), calibration)
+        self.slippage = Slippage(self.keeper, views)
         self.services = Services(self.slippage)
         self._pipeline = Pipeline(Headset(), views, self.keeper)
-        self._period_ns = round(1e9 / rate_hz)
+        self._eyes, self._period_ns = list(views), round(1e9 / rate_hz)
 
-    def play(self, frames: Iterable[np.ndarray]) -> list[GazeSample]:
+    def without_check(self) -> "Player":
+        self.services = Services(Slippage(self.keeper, {}))
+        return self
+
+    def play(self, *videos: Iterable[np.ndarray]) -> list[GazeSample]:
+        """A video for each eye."""
         pipeline, samples = self._pipeline, []
-        for pixels in frames:
+        for pictures in zip(*videos, strict=True):
             now_ns = pipeline.count * self._period_ns
-            arrivals = [Arrival("right", Frame(pixels, now_ns, now_ns, 0), self._period_ns)]
+            arrivals = [
+                Arrival(eye, Frame(pixels, now_ns, now_ns, 0), self._period_ns)
+                for eye, pixels in zip(self._eyes, pictures, strict=True)
+            ]
             ((sample, *_),) = pipeline.sample(pipeline.track(arrivals), now_ns)
             self.services.share(arrivals, [sample])
             samples.append(sample)

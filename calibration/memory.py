@@ -15,14 +15,15 @@ from calibration.stored import Point, Stored
 
 MAX_GLANCES = 9
 # In radii of the eyeball
-IRIS_RADIUS, SAME_GAZE, OTHER_GAZE = 0.62, 0.04, 0.08
+IRIS_RADIUS, SAME_GAZE, OTHER_GAZE = 0.7, 0.04, 0.08
 LEVELS, LEVEL_STEP = 3, 0.6  # on each side of zero
+Cells = Annotated[int, Field(ge=SIDE // 4, le=4 * SIDE)]
 
 
 class Memory(Stored):
     """The lids drag the skin as the eye turns, so there is a sketch for each of several glances."""
 
-    size: tuple[Annotated[int, Field(gt=0, le=8 * SIDE)], Annotated[int, Field(gt=0, le=8 * SIDE)]]
+    size: tuple[Cells, Cells]
     cell_px: Point  # the step from a cell to the next in its row, in the eye image
     origin_px: Point  # of the first cell
     pupils: Annotated[tuple[Point, ...], Field(min_length=1, max_length=MAX_GLANCES)]  # in cells

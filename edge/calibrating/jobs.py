@@ -13,7 +13,7 @@ from calibration.pairs import Pairs
 from calibration.placing import as_when_calibrated
 from calibration.refusal import Refused
 from calibration.verdict import judge
-from edge.calibrating.remembering import Sketches, remembering, seated
+from edge.calibrating.remembering import Sketches, completed, remembering, seated
 
 TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
 
@@ -39,9 +39,12 @@ def make(evidence: Evidence, lens: Lens | None, tolerance_deg: float) -> Result:
 
 
 def validate(evidence: Evidence, earlier: Calibration, tolerance_deg: float) -> Result:
-    calibration, _ = _as_worn(earlier, evidence)
+    calibration, fitting = _as_worn(earlier, evidence)
     quality, fault = judge(calibration, evidence.pairs, tolerance_deg)
-    return Result(calibration, _noted(quality, f"Failed, {fault}.") if fault else quality, fault)
+    if fault:
+        return Result(calibration, _noted(quality, f"Failed, {fault}."), fault)
+    whole = completed(calibration, remembering(calibration, evidence.sketches, fitting), quality)
+    return Result(whole or earlier, quality)
 
 
 def recentre(

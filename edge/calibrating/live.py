@@ -14,6 +14,7 @@ from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.outcome import Outcome, conclude, interrupted
+from edge.calibrating.remembering import completed
 from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers, made_with_real_cameras
 from edge.core.frame import Frame
@@ -199,10 +200,9 @@ class LiveCalibrator(Service):
         keeper = self._keeper
         if made := outcome.calibration:
             return replace(outcome, calibration=keeper.remembering(made))
-        if current and not outcome.cause and (whole := keeper.remembering(current)) is not current:
-            return replace(
-                outcome, calibration=whole.model_copy(update={"quality": outcome.quality})
-            )
+        if current and not outcome.cause:
+            whole = completed(current, keeper.remembering(current), outcome.quality)
+            return replace(outcome, calibration=whole)
         return outcome
 
     def _end(self, gathering: Gathering, outcome: Outcome) -> None:

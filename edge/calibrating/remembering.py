@@ -9,7 +9,7 @@ from calibration.ball_fit import Look, Optics
 from calibration.following import MIN_SCORE, Follower
 from calibration.mapper import is_sure
 from calibration.memory import Memory
-from calibration.model import Calibration, Eye
+from calibration.model import Calibration, Eye, Quality
 from calibration.move import STILL
 from calibration.registration import Skin
 from calibration.shapes import Shapes
@@ -21,6 +21,7 @@ from firmware_bridge.sample import EyeSample, EyeState
 
 SKETCH_EVERY_S = 0.2
 MIN_SKETCHES, MAX_SKETCHES = 4, 240
+MAX_ASPECT = 12  # a mere strip shows no skin to go by
 MIN_RECOGNISED = 0.7  # of the sketches
 Sketches = Mapping[Eye, Sequence[Sketch]]
 
@@ -30,6 +31,8 @@ def sketch_of(pixels: np.ndarray, eye: EyeSample | None, cut: View) -> Sketch | 
     if eye is None or not is_sure(eye):
         return None
     part, corner_px = cut.part_of(pixels)
+    if max(part.shape[:2]) > MAX_ASPECT * min(part.shape[:2]):
+        return None
     return Sketch.of(
         part, complex(eye.x or 0, eye.y or 0), complex(*corner_px), outline_of_pupil(eye)
     )
@@ -80,9 +83,16 @@ def remembering(
     for eye, eye_map in calibration.eyes.items():
         if eye not in memories and (made := memory_of(sketches.get(eye, ()), eye_map.radius_px)):
             memories[eye] = made
-    if memories == calibration.memories:
-        return calibration
     return calibration.model_copy(update={"memories": memories})
+
+
+def completed(
+    calibration: Calibration, remembered: Calibration, quality: Quality | None
+) -> Calibration | None:
+    """What to store after a good validation, or None if `remembered` has nothing to add."""
+    if (memories := calibration.memories | remembered.memories) == calibration.memories:
+        return None
+    return calibration.model_copy(update={"memories": memories, "quality": quality})
 
 
 def seated(calibration: Calibration, sketches: Sketches) -> tuple[Calibration, list[Eye]]:

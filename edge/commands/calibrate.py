@@ -91,8 +91,10 @@ def calibrate(
         raise click.UsageError("give --pairs, or --targets with one or two --eye")
     if (face and len(eyes) > 1) or (face_detector and not face):
         raise click.UsageError("--face takes one --eye video, and --face-detector needs --face")
-    if bool(out) == bool(validate) or (validate and recentre):
-        raise click.UsageError("give --out to fit or to --recentre, or --validate alone")
+    if not (out or validate) or (validate and (recentre or (out and not eyes))):
+        raise click.UsageError(
+            "give --out to fit or to --recentre, or --validate alone; with --eye, it may take --out"
+        )
     if distance_mm and (face or validate):
         raise click.UsageError("--distance-mm goes with neither --face nor --validate")
     if picture and picture.suffix.lower() != ".png":
@@ -134,7 +136,7 @@ def calibrate(
             click.echo(json.dumps(fields | {"accuracy_deg": None}))
         raise ValueError(f"refused, {refusal}{jobs.beyond_the_scene(evidence)}") from None
 
-    if out:
+    if out := None if fault else out:
         save_calibration(out, calibration)
     if picture:
         import cv2

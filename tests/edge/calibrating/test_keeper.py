@@ -3,6 +3,7 @@ import json
 import pytest
 
 from benchmarks.daemon_rig import true_calibration
+from calibration.lens import Lens
 from calibration.model import Calibration, MountedCamera
 from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.keeper import Keeper
@@ -60,3 +61,18 @@ def test_a_stored_camera_name_loses_its_password_and_still_matches(calibration, 
     keeper = Keeper("headset", devices, load_calibration(tmp_path / "old.json"))
     keeper.resize("right", camera.size)
     assert keeper.in_force and "SECRET" not in keeper.in_force.model_dump_json()
+
+
+def test_another_mode_of_the_scene_camera_needs_its_own_lens(calibration):
+    """As on a Pupil Core, whose 1080p sees more than its 720p."""
+    narrow, wide = Lens.from_fov((1280, 720), 80), Lens.from_fov((1920, 1080), 110)
+    views = {"scene": MountedCamera(size=narrow.resolution)}
+    calibration = calibration.model_copy(update={"lens": narrow, "views": views})
+    told, untold = (
+        Keeper("headset", EYES | {"scene": ""}, calibration, lenses=lenses)
+        for lenses in ([narrow, wide], [narrow])
+    )
+    for keeper in (told, untold):
+        keeper.resize("scene", wide.resolution)
+    assert told.in_force.lens == wide
+    assert untold.in_force is None and "intrinsics of the new size" in untold.problem
