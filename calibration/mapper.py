@@ -88,13 +88,13 @@ class GazeMapper:
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         self._offset *= exp(-step_s / self._memory_s)
         disparity = by_left - by_right
-        both = left_confidence and right_confidence
+        both, seen_s = left_confidence and right_confidence, min(step_s, MIN_DISCORD_S / 2)
         if both or (self._left and self._right and is_sure(left) and is_sure(right)):
             agree = _agree(disparity) if both else abs(disparity) < USUAL_TANGENT
-            self.discord_s = 0.0 if agree else min(self.discord_s + min(step_s, 0.1), MAX_DISCORD_S)
+            self.discord_s = 0.0 if agree else min(self.discord_s + seen_s, MAX_DISCORD_S)
         else:
             agree = self.discord_s < MIN_DISCORD_S
-            self.discord_s = max(self.discord_s - step_s / GRUDGE, 0.0)
+            self.discord_s = max(self.discord_s - seen_s / GRUDGE, 0.0)
         if not (agree and (left_confidence or right_confidence)):
             self._share = None
             return None
