@@ -5,7 +5,6 @@ refraction makes it rounder than a bare disc would be (Mathur, Gehrmann and Atch
 """
 
 from collections.abc import Sequence
-from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,3 +190,8 @@ def _columns(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _weights(shapes: np.ndarray) -> np.ndarray:
     return 1 / (1 + (abs(shapes) / STEEP_SHAPE) ** 2)
+
+
+def median(values: list[float]) -> float:
+    """Both numpy's and the standard library's import modules that the frame loop can do without."""
+    return sorted(values)[len(values) // 2]

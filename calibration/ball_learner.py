@@ -4,13 +4,12 @@ from collections.abc import Generator, Iterator
 from copy import copy
 from functools import partial
 from math import inf, isnan, nan
-from statistics import median
 from typing import Any
 
 import numpy as np
 
 from calibration.ball import Ball, Outline, Ruler
-from calibration.ball_fit import SHAPE_KNEE, SHAPE_NOISE, BallFit, Look, Optics, slip_of
+from calibration.ball_fit import SHAPE_KNEE, SHAPE_NOISE, BallFit, Look, Optics, median, slip_of
 from calibration.solver import best_of, improve
 
 REST_PUPILS = 0.1  # how far a resting pupil may stray, in its own diameters: about 2 degrees
