@@ -21,6 +21,7 @@ LEAST_FOCAL = 0.7  # in frame widths: an eye that looks small is far away
 SHAPE_NOISE, SHAPE_KNEE = 0.015, 0.04
 STEEP_SHAPE = 0.4  # a look with this shape counts half: near the rim the ball is less true
 RULER_NOISE = 0.05  # of the radius over the iris's width: anatomy and measurement
+IRIS_SHARE = 0.6  # in the scale of millimetres; the ball's radius has the rest
 IRIS_NOISE = 0.08  # between looks
 # Mean and standard deviation. Lengths are in rough radii, which the pupil's size gives.
 PRIORS = {
@@ -92,7 +93,9 @@ class BallFit:
         centre_px, radius_px, strain, perspective, oval, _ = (part.item() for part in parts)
         shapes, depths = self._predict(parts, self._pupil_px)
         widths_px = (self._irises_px * depths)[self._has_iris].tolist()
-        px_per_mm = median(widths_px) / IRIS_MM if widths_px else radius_px / RADIUS_MM
+        px_per_mm = radius_px / RADIUS_MM
+        if widths_px:
+            px_per_mm += IRIS_SHARE * (median(widths_px) / IRIS_MM - px_per_mm)
         middle_px = self._optics.middle_px
         ball = Ball(centre_px, radius_px, strain, perspective, oval, px_per_mm, middle_px)
         variances = np.linalg.inv(self._curvature).diagonal()[:2] * DEVIATIONS[:2] ** 2
