@@ -19,7 +19,10 @@ from benchmarks.eye_clips import (
     tracked,
 )
 from benchmarks.table import format_table
-from edge.calibrating.files import load_lens, read_targets
+from calibration import fit
+from calibration.lens import Lens
+from calibration.pairs import Pairs
+from edge.calibrating.files import load_lens, read_pairs, read_targets
 from edge.calibrating.settings import CalibrationSettings
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.rehearsal import Rehearsal
@@ -36,12 +39,14 @@ DISTANCES_M = (0.4, 0.6, 1.0, 2.0, 3.0)
 
 
 def nine_point(folder: Path, models: Models, networks: Path | None) -> Rows:
-    lens, errors, times, changes = load_lens(folder / "scene.json"), [], [], []
+    lens, errors, times, changes, left_out = load_lens(folder / "scene.json"), [], [], [], []
     for session in sorted(path for path in folder.iterdir() if path.is_dir()):
         clip = _real(session / "eye.avi", networks)
-        rays = np.full((len(clip.eyes), 3), np.nan)
+        targets_px = np.full((len(clip.eyes), 2), np.nan)
         for (first, last), target_px in zip(*read_targets(session / "targets.csv"), strict=True):
-            rays[first : last + 1] = lens.rays(target_px[None])
+            targets_px[first : last + 1] = target_px
+        rays = lens.rays(targets_px)
+        left_out.append([_left_out_deg(clip, targets_px, lens)])
         readings = [read(clip, True) for read in models.values()]
         errors.append([rigid_error_deg(it.axes, rays) for it in readings])
         times.append([1e6 * it.frame_s for it in readings])
@@ -52,6 +57,11 @@ def nine_point(folder: Path, models: Models, networks: Path | None) -> Rows:
     yield _row(f"  pupil_mm, video resized by {SCALE}", changes[::2], "%")
     yield _row(f"  pupil_mm, picture scaled by {SCALE}", changes[1::2], "%")
     yield _row("  time for a frame", times, " µs")
+    yield _row("  calibrated, each target left out", left_out, "°")
+    pairs = folder.parent / "pairs" / "binocular"
+    made = fit.calibrate(read_pairs(pairs / "pairs.csv"), load_lens(pairs / "scene.json"))
+    later = fit.validate(made, read_pairs(pairs / "validation.csv"))
+    yield _row("Binocular pairs, on a later validation", [[later.accuracy_deg]], "°")
 
 
 def virtual(wearers: int, models: Models, networks: Path | None) -> Rows:
@@ -92,6 +102,13 @@ def depth(wearers: int) -> Rows:
         gaze, distance = np.transpose(table)[..., None]
         yield _row(f"Calibrated at 1.2 m, looking at {distance_m} m: gaze", gaze, "°")
         yield _row("  distance", distance, "%")
+
+
+def _left_out_deg(clip: Clip, targets_px: np.ndarray, lens: Lens) -> float | None:
+    table = np.array([(eye.x, eye.y, eye.confidence) for eye in clip.eyes], float)
+    rows = Pairs(np.array(clip.times_s), table[:, :2], table[:, 2], targets_px)
+    quality = fit.calibrate({"right": rows[np.isfinite(targets_px[:, 0])]}, lens).quality
+    return quality.accuracy_deg if quality else None
 
 
 def _depth_errors(rig: Rehearsal, seconds: float) -> tuple[float, float]:
