@@ -14,12 +14,14 @@ from edge.tracking.tracker import Tracker
 from firmware_bridge.sample import EyeSample
 
 # Shifts are at the reference diagonal, at which a hit lies within 5 px.
-MAX_SHIFT_PX = 1.0  # at the 95th percentile
+MAX_MEDIAN_SHIFT_PX, MAX_SHIFT_PX = 0.5, 1.0  # the second at the 95th percentile
 MOVED_PX = 2.5
 MAX_MOVED_SHARE = 0.02
 MAX_CHANGED_STATE_SHARE = 0.015
+MAX_LENGTH_CHANGE = 0.05
 MAX_ADDED_JITTER_SHARE, MAX_ADDED_JITTER_PX = 0.4, 0.03  # the two add up
 
+LENGTHS = ("major", "minor", "aperture_px", "iris_px")
 FIXATION_FRAMES = 4
 SENSOR_NOISE = 2.0  # grey levels
 
@@ -29,6 +31,7 @@ class Trace(NamedTuple):
 
     states: np.ndarray
     centres_px: np.ndarray  # (images, pupils, 2), at the reference diagonal
+    lengths_px: np.ndarray  # (images, LENGTHS); NaN too where a model measures none
     time_us: float
 
 
@@ -41,6 +44,7 @@ class Change:
     median_shift_px: float | None
     p95_shift_px: float | None
     moved_share: float  # of the images: a pupil shifted by over MOVED_PX
+    length_change: float  # the median, as a share, of the length that changes most
 
 
 class Reference:
@@ -89,7 +93,13 @@ class Comparison(Change):
             f"moves the pupil by over {MOVED_PX} px in {self.moved_share:.1%} of images": (
                 self.moved_share / (max(MAX_MOVED_SHARE, noise.moved_share) + one_image)
             ),
+            f"changes the size of the pupil, iris or lids by {self.length_change:.1%}": (
+                self.length_change / max(MAX_LENGTH_CHANGE, noise.length_change)
+            ),
         }
+        if (shift_px := self.median_shift_px) is not None:
+            most_px = max(MAX_MEDIAN_SHIFT_PX, noise.median_shift_px or 0)
+            strains[f"shifts half of the pupils by {shift_px:.2f} px"] = shift_px / most_px
         if (shift_px := self.p95_shift_px) is not None:
             most_px = max(MAX_SHIFT_PX, noise.p95_shift_px or 0)
             strains[f"shifts one pupil in twenty by {shift_px:.2f} px"] = shift_px / most_px
@@ -124,11 +134,14 @@ def _change(expected: Trace, found: Trace) -> Change:
     shifts_px = shifts_px[np.isfinite(shifts_px)]
     median, p95 = np.percentile(shifts_px, [50, 95]).tolist() if len(shifts_px) else (None, None)
     moved_share = float((shifts_px > MOVED_PX).sum() / len(agreeing))
-    return Change(len(agreeing), float(agreeing.mean()), median, p95, moved_share)
+    changes = np.abs(found.lengths_px - expected.lengths_px) / np.maximum(expected.lengths_px, 1)
+    known = [each[np.isfinite(each)] for each in changes.T]
+    length_change = max((float(np.median(each)) for each in known if len(each)), default=0.0)
+    return Change(len(agreeing), float(agreeing.mean()), median, p95, moved_share, length_change)
 
 
 def trace(tracker: Tracker, images: list[np.ndarray]) -> Trace:
-    states, centres, times_ns = [], [], []
+    states, centres, lengths, times_ns = [], [], [], []
     for pixels in tqdm(images, "Tracking", disable=None, leave=False, delay=1):
         start_ns = time.perf_counter_ns()
         result = tracker.track(pixels)
@@ -136,7 +149,9 @@ def trace(tracker: Tracker, images: list[np.ndarray]) -> Trace:
         state, pupils_px = _reading(result)
         states.append(state)
         centres.append(pupils_px * REFERENCE_DIAGONAL_PX / math.hypot(*pixels.shape[:2]))
-    return Trace(np.array(states), np.array(centres), float(np.median(times_ns)) / 1e3)
+        lengths.append([getattr(result, name, None) for name in LENGTHS])
+    time_us = float(np.median(times_ns)) / 1e3
+    return Trace(np.array(states), np.array(centres), np.array(lengths, float), time_us)
 
 
 def _reading(result: EyeSample | FaceSample) -> tuple[str, np.ndarray]:

@@ -3,6 +3,7 @@ import shutil
 from collections import defaultdict
 from dataclasses import replace
 from itertools import count, islice
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,14 +14,15 @@ from edge.inference.backends import list_backends
 from edge.models.manifest import EYE_MODELS, FACE_MODELS, read_manifest
 from edge.simulator.appearance import Appearance
 from edge.simulator.stills import random_eye
+from edge.tracking.trackers import open_tracker
 from export import exporter
 from export.command import export
 from export.quantize import tensor_ranges
 from export.samples import read_samples
-from export.verify import Change, Comparison
+from export.verify import Change, Comparison, Reference, compare
 
 GOOD = Comparison(
-    1000, 0.999, 0.02, 0.1, 0.0, 0.05, 0.05, 100, 100, Change(1000, 0.995, 0.1, 0.3, 0.0)
+    1000, 0.999, 0.02, 0.1, 0.0, 0.0, 0.05, 0.05, 100, 100, Change(1000, 0.995, 0.1, 0.3, 0.0, 0.0)
 )
 
 
@@ -161,7 +163,24 @@ def test_each_limit(change, fault):
 
 
 def test_no_export_need_be_steadier_than_its_source_is_under_noise():
-    unsteady = replace(GOOD, source_under_noise=Change(1000, 0.95, 0.3, 3.0, 0.05))
+    unsteady = replace(GOOD, source_under_noise=Change(1000, 0.95, 0.3, 3.0, 0.05, 0.0))
     assert not replace(unsteady, state_agreement=0.97, p95_shift_px=2, moved_share=0.03).faults()
     worse = replace(unsteady, state_agreement=0.94, p95_shift_px=3.1, moved_share=0.06)
     assert len(worse.faults()) == 3
+
+
+def test_a_steady_error_is_refused_even_on_hard_images():
+    random, source = np.random.default_rng(4), open_tracker(stills=True)
+    reference = Reference(source, [random_eye(random).drawing.pixels for _ in range(60)])
+
+    def faults_with(name, wrong):
+        def track(pixels):
+            value = getattr(eye := source.track(pixels), name)
+            return replace(eye, **{name: value and wrong(value, np.hypot(*pixels.shape) / 480)})
+
+        return " ".join(compare(SimpleNamespace(track=track), reference).faults())
+
+    assert not faults_with("x", lambda x, _: x)
+    assert "half of the pupils by 2.00 px" in faults_with("x", lambda x, scale: x + 2 * scale)
+    for name in ("major", "aperture_px"):
+        assert "lids by 20.0%" in faults_with(name, lambda length, _: 1.2 * length)
