@@ -12,6 +12,7 @@ from firmware_bridge.sample import Eye
 
 STILLS_FPS = 30.0  # for frames that have no times
 RATE_WEIGHT = 1 / 16  # of each step, in a camera's usual time between frames
+JUMP_NS = 100_000_000  # a clock that goes further back has been set; less is jitter
 
 
 class Stored(NamedTuple):
@@ -40,11 +41,16 @@ def arrivals_of(turn: list[Stored]) -> list[Arrival]:
 
 
 def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
-    last_ns, period_ns = None, 1e9 / STILLS_FPS
+    """While a clock that was set back is behind, time goes on by its steps."""
+    last_ns, last_stamp_ns, period_ns = None, 0, 1e9 / STILLS_FPS
     for count, shot in enumerate(read_ahead(footage)):
-        time_ns = round(1e9 * (shot.index / STILLS_FPS if shot.time_s is None else shot.time_s))
+        stamp_s = shot.index / STILLS_FPS if shot.time_s is None else shot.time_s
+        time_ns = stamp_ns = round(1e9 * stamp_s)
         if last_ns is not None:
+            if stamp_ns < last_ns - JUMP_NS:
+                step_ns = stamp_ns - last_stamp_ns
+                time_ns = last_ns + (step_ns if step_ns > 0 else round(period_ns))
             time_ns = max(time_ns, last_ns + 1)
             period_ns += max(1 / count, RATE_WEIGHT) * (time_ns - last_ns - period_ns)
-        last_ns = time_ns
+        last_ns, last_stamp_ns = time_ns, stamp_ns
         yield Stored(time_ns, camera, shot, round(period_ns))
