@@ -1,5 +1,6 @@
 """Drives the pipeline over stored frames, and gives the rows that `gazed track` writes."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tqdm import tqdm
 
+from edge.core.errors import describe
 from edge.core.services import Services
-from edge.files.shots import Shot, batches
+from edge.files.shots import Footage, Shot, batches
 from edge.files.tables import as_text
 from edge.pipeline.eye_model import MEASURES, Hindsight, pupil_of
 from edge.pipeline.pipeline import Pipeline
@@ -24,6 +26,8 @@ from firmware_bridge.sample import EYES, Eye, GazeSample
 if TYPE_CHECKING:  # calibrations load only when there is one: they are a third of the start-up
     from calibration.model import Calibration
     from edge.calibrating.keeper import Keeper
+
+log = logging.getLogger(__name__)
 
 FRAME_COLUMNS = ("frame", "file", "time_s")
 END_NS = 2**63
@@ -111,6 +115,7 @@ class _Run:
         self.keeper: Keeper | None = None
         self.hindsight = Hindsight()
         self._slow = Services()
+        self._problem: str | None = None
         if self._schedule:
             self._keep_calibrations()
 
@@ -119,7 +124,9 @@ class _Run:
         job, enter = self._job, self._stack.enter_context
         pipeline = Pipeline(job.rig, self._views, self.keeper, models=job.models, stills=job.stills)
         enter(closing(pipeline))
-        footages = {eye: enter(open_footage(job.source, name=eye)) for eye in self._views}
+        footages = {self.camera: enter(open_footage(job.source, name=self.camera))}
+        for eye in self._views.keys() - {self.camera}:
+            footages[eye] = enter(Footage(_while_readable(job.source, eye), None))
         bar = enter(tqdm(None, "Tracking", footages[self.camera].count, unit="frame", disable=None))
         waiting: deque[tuple[Stored, Any]] = deque()
         samples: dict[int, GazeSample] = {}
@@ -152,14 +159,20 @@ class _Run:
                 raise ValueError(
                     f"{job.source} shows two eyes; choose one with --half left or --half right"
                 )
-            if self.keeper and self.keeper.problem:
-                raise ValueError(
-                    f"{job.calibration or job.source} does not apply: {self.keeper.problem}"
-                )
+            if self.keeper and self.keeper.problem != self._problem:
+                self._tell(self.keeper.problem)
         yield from advance([], END_NS)
 
     def close(self) -> None:
         self._stack.close()
+
+    def _tell(self, problem: str | None) -> None:
+        """A calibration that nobody asked for must not cost the pupils."""
+        self._problem = problem
+        if self._job.calibration:
+            raise ValueError(f"{self._job.calibration} does not apply: {problem}")
+        if problem:
+            log.warning("The recording's calibration gives no gaze here: %s", problem)
 
     def _keep_calibrations(self) -> None:
         from edge.calibrating.keeper import Keeper
@@ -173,6 +186,15 @@ class _Run:
             self.keeper.resize("scene", recording.scene_size)
         if job.rig.worn and not job.stills:
             self._slow = Services(Slippage(self.keeper, self._views))
+
+
+def _while_readable(source: Path, eye: Eye) -> Generator[Shot, None, None]:
+    """The eye that has no rows of its own only adds to the gaze, which can do without it."""
+    try:
+        with open_footage(source, name=eye) as footage:
+            yield from footage
+    except (ValueError, OSError) as error:
+        log.warning("Gaze goes on without the %s eye: %s", eye, describe(error))
 
 
 def _cells(values: Iterable[Any]) -> list[str]:
