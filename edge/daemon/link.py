@@ -20,6 +20,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
 from edge.core.frame import Frame
+from edge.core.processes import memory_file
 from edge.daemon.messages import FramePlaced, Message
 from firmware_bridge.sample import CameraName
 
@@ -69,7 +70,7 @@ class Link:
         """The fast process's end, and the socket for the other."""
         near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-        memory_fd = _new_memory()
+        memory_fd = memory_file()
         os.ftruncate(memory_fd, mmap.PAGESIZE + RING_BYTES)
         return cls(near, memory_fd, waits=False), far
 
@@ -80,9 +81,7 @@ class Link:
             if len(packed) <= INLINE_BYTES:
                 self.channel.send(packed, self._flags)
                 return
-            with open(_new_memory(), "wb") as file:  # one packet still, so it comes whole or not
-                file.write(packed)
-                file.flush()
+            with open(memory_file(packed), "rb") as file:  # one packet still: whole or not at all
                 rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(file.fileno())
                 self.channel.sendmsg([b"attached"], [rights], self._flags)
         except OSError:
@@ -104,7 +103,6 @@ class Link:
         packed: bytes | memoryview = self._inbox[:size]
         if attached:
             with open(_DESCRIPTOR.unpack(attached[0][2])[0], "rb") as file:
-                file.seek(0)
                 packed = file.read()
         tag, fields = msgpack.unpackb(packed, unicode_errors="surrogateescape")
         return _reader(tag).validate_python(fields)
@@ -154,10 +152,6 @@ class Link:
     def close(self) -> None:
         self.channel.close()
         os.close(self.memory_fd)
-
-
-def _new_memory() -> int:
-    return ctypes.CDLL(None).memfd_create(b"gazed", 0)  # conda's `os` lacks it
 
 
 @cache

@@ -3,7 +3,6 @@
 Requests and replies go through a socket, and pixels and values through shared memory.
 """
 
-import ctypes
 import json
 import logging
 import math
@@ -24,7 +23,7 @@ from typing import IO, Any
 import numpy as np
 
 from edge.core.errors import describe
-from edge.core.processes import python_command
+from edge.core.processes import memory_file, python_command
 from edge.inference.runner import MAX_BATCH
 
 log = logging.getLogger(__name__)
@@ -118,7 +117,7 @@ class GpuProcess:
             tick = struct.pack("ll", 0, round(TICK_S * 1e6))
             self._socket.setblocking(True)
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, tick)
-            memory_fd = ctypes.CDLL(None).memfd_create(b"gazed-gpu", 0)  # conda's `os` lacks it
+            memory_fd = memory_file()
             os.ftruncate(memory_fd, SHARED_BYTES)
             handed_over.callback(os.close, memory_fd)
             self.memory = mmap.mmap(memory_fd, SHARED_BYTES)

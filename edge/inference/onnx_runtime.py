@@ -10,7 +10,6 @@ detected as before, from the kernel's hardware capabilities.
 """
 
 import ctypes
-import os
 import platform
 import re
 import sys
@@ -20,10 +19,11 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from importlib.util import spec_from_loader
 from pathlib import Path
 
+from edge.core.processes import memory_file
+
 LIBRARY = "onnxruntime.capi.onnxruntime_pybind11_state"
 CORES = Path("/sys/devices/system/cpu")
 PRESENT = b"/sys/devices/system/cpu/present\0"
-MFD_CLOEXEC = 1
 
 
 def cores_to_show(folder: Path = CORES) -> str | None:
@@ -57,13 +57,8 @@ class _LibraryCopy:
 
 
 def _in_memory(name: str, content: bytes | bytearray) -> str:
-    """The path of a file that lasts as long as this process, and needs no writable folder."""
-    libc = ctypes.CDLL(None, use_errno=True)  # conda's Python has no os.memfd_create
-    if (descriptor := libc.memfd_create(name.encode(), MFD_CLOEXEC)) < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
-    with open(descriptor, "wb", closefd=False) as file:
-        file.write(content)
-    return f"/proc/self/fd/{descriptor}"
+    """The path of a file that lasts as long as this process."""
+    return f"/proc/self/fd/{memory_file(content, name)}"
 
 
 @contextmanager

@@ -9,13 +9,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from socket import socket
-from typing import IO, cast
 
 from edge.calibrating.keeper import Keeper
 from edge.core.frame import Arrival
-from edge.core.processes import python_command
+from edge.core.processes import memory_file, python_command
 from edge.daemon.fast.cores import Cores
 from edge.daemon.link import Link
 from edge.daemon.messages import (
@@ -158,17 +157,12 @@ class SideProcess:
         self._board.heartbeat = 0
         self._briefing.chosen = Chosen(self._keeper.wearer, self._keeper.chosen)
         self._briefing.seats = self._keeper.seats_found
-        try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                pass_fds=descriptors,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # a fit must leave a core free
-            )
+        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # a fit must leave a core free
+        try:  # a pipe would hold this thread for as long as the process fails to read it
+            with open(memory_file(self._briefing.model_dump_json().encode()), "rb") as briefing:
+                process = subprocess.Popen(command, stdin=briefing, pass_fds=descriptors, env=env)
         except OSError as error:
             return f"could not start ({error})"
-        with suppress(BrokenPipeError), cast(IO[bytes], process.stdin) as briefing:
-            briefing.write(self._briefing.model_dump_json().encode())
         with closing(Cores(process.pid)) as cores:
             fate = self._watch(process, cores)
         process.kill()
