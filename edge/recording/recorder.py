@@ -69,7 +69,7 @@ class Recorder(Service):
         self._folder = folder.absolute()
         self._turns = _Turns(announce)
         self._calibration = calibration
-        self._about = {"gazed_version": __version__, **about}
+        self.about = {"gazed_version": __version__, **about}
         self._lock = threading.Lock()
         self._spools: list[Spool] = []  # the last is the current one; others may still be writing
         self.name: str | None = None  # as it was asked for
@@ -93,7 +93,8 @@ class Recorder(Service):
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
             self._stored_calibration, self._stored_surfaces = None, ()
             start_unix_ns = self._start_ns + self._unix_offset_ns
-            open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, self._about)
+            about = dict(self.about)
+            open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, about)
             spool = Spool(open_writer, partial(self._ended, path))
             self._spools = [*(earlier for earlier in self._spools if earlier.writing), spool]
             self._turns.tell(path, RecordingStarted(self._start_ns, str(path), path.name))

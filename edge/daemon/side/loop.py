@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 IDLE_S = 0.1
 LAST_SAMPLES_S = 0.3
-MESSAGES_A_TURN = 1000  # more than can come while slow scene frames are handled
+TURN_S = 0.25  # for a backlog of messages; then the scene, notices and heartbeat get theirs
 
 
 class SideLoop:
@@ -86,7 +86,8 @@ class SideLoop:
             if self._bell in select.select([link.channel.fileno(), self._bell], [], [], IDLE_S)[0]:
                 os.eventfd_read(self._bell)
             self._read_scene()
-            for _ in range(MESSAGES_A_TURN):
+            until_s = time.monotonic() + TURN_S
+            while time.monotonic() < until_s:
                 try:
                     message = link.receive()
                 except EOFError:
@@ -131,6 +132,7 @@ class SideLoop:
                 self.control.commands.on_command(message)
             case Report():
                 self.control.report = message
+                self.control.recorder.about["backend"] = message.backend
                 self._take(message)
                 # Sooner, the status would be partial and a calibration refused for want of a scene.
                 if self._unserved and not self._keeper.awaits_scene:
@@ -170,8 +172,8 @@ def main() -> None:
     channel_fd, memory_fd, listener_fd = map(int, sys.argv[1:])
     for descriptor in (channel_fd, memory_fd, listener_fd):
         os.set_inheritable(descriptor, False)
-    text = sys.stdin.buffer.read()
-    if not text or (briefing := Briefing.model_validate_json(text)).pid != os.getppid():
+    briefing = Briefing.model_validate_json(sys.stdin.buffer.read())
+    if briefing.pid != os.getppid():
         return
     tune_process()
     link = Link(socket.socket(fileno=channel_fd), memory_fd)
