@@ -15,6 +15,7 @@ from firmware_bridge.serial_link import DEFAULT_BAUD, open_port
 from firmware_bridge.udp import open_listener
 
 WAIT_S = 0.05
+MAX_PACKETS_A_SAMPLE = 32
 MAX_REORDERING_NS = 1_000_000_000
 
 
@@ -61,14 +62,18 @@ class GazeReader:
     def read(self, timeout_s: float | None = None) -> GazeSample | None:
         """The next sample, or None if none came in time."""
         deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        overtime = MAX_PACKETS_A_SAMPLE  # those that wait already must be read even with no time
         while not self._samples:
-            for message in self._receive(min(max(deadline_s - time.monotonic(), 0), WAIT_S)):
+            messages = self._receive(min(max(deadline_s - time.monotonic(), 0), WAIT_S))
+            for message in messages or ():
                 if isinstance(message, GazeSample):
                     self._accept(message)
                 elif isinstance(message, Reply):
                     self.replies.append(message)
             if time.monotonic() >= deadline_s:
-                break
+                overtime -= 1
+                if messages is None or not overtime:
+                    break
         return self._samples.popleft() if self._samples else None
 
     def send(self, command: Command) -> None:
@@ -94,16 +99,18 @@ class GazeReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _receive(self, wait_s: float) -> list[wire.Message]:
+    def _receive(self, wait_s: float) -> list[wire.Message] | None:
+        """None if no byte came."""
         link = self._link
         if isinstance(link, socket.socket):
             link.settimeout(wait_s)
             try:
                 return self._decoder.feed_packet(link.recv(0xFFFF))
             except (TimeoutError, BlockingIOError):
-                return []
+                return None
         try:
-            return self._decoder.feed(link.read(link.in_waiting or int(wait_s > 0)))
+            data = link.read(link.in_waiting or int(wait_s > 0))
+            return self._decoder.feed(data) if data else None
         except OSError as error:
             raise OSError(f"the serial port {link.port} has gone; check its cable") from error
 

@@ -156,7 +156,8 @@ def tags_svg(surface: Surface) -> str:
     (width, height), unit = surface.size, surface.unit
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}{unit}" '
-        f'height="{height:g}{unit}" viewBox="0 0 {width:g} {height:g}">{shapes}</svg>\n'
+        f'height="{height:g}{unit}" viewBox="0 0 {width:g} {height:g}" '
+        f'preserveAspectRatio="none">{shapes}</svg>\n'
     )
 
 

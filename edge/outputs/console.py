@@ -10,6 +10,7 @@ from edge.calibrating.markers import marker_svg
 from edge.console.live import LiveView
 from edge.console.server import CONSOLE_PAGE, Arguments, PageServer, command, query
 from edge.console.settings import ConsoleSettings
+from edge.console.surfaces import SurfacePage
 from edge.core.frame import Frame
 from edge.core.status import Procedure
 from edge.outputs.output import Host, Output
@@ -35,9 +36,11 @@ class _Recording(Arguments):
 class Console(Output):
     def __init__(self, settings: ConsoleSettings, host: Host) -> None:
         self._live, control = LiveView(host.cuts), host.control
+        self._surfaces = surfaces = SurfacePage(host.surfaces)
         routes = [
+            *surfaces.routes(),
             query("status", control.status),
-            query("live", self._live.view),
+            query("live", lambda: self._live.view() | {"surfaces": surfaces.view()}),
             command("start", control.start, _Start),
             command("finish", control.finish),
             command("cancel", control.cancel),
@@ -62,9 +65,12 @@ class Console(Output):
 
     def on_frame(self, camera: CameraName, frame: Frame) -> None:
         self._live.add_frame(camera, frame)
+        if camera == "scene":
+            self._surfaces.scene = frame
 
     def on_sample(self, sample: GazeSample) -> None:
         self._live.add_sample(sample)
+        self._surfaces.sample = sample
 
     def close(self) -> None:
         self._server.close()

@@ -52,7 +52,7 @@ class LslOutlet(Output):
             nan if it is None else _STATE_CODES.get(it, it) for it in values_of(sample, _CHANNELS)
         ]
         self._gaze.push_sample(row, sample.capture_ns / 1e9)
-        for surface in self._finder.store.surfaces if self._finder else ():
+        for surface in self._finder.store.surfaces:
             if (key := (surface.name, surface.unit)) not in self._surfaces:
                 self._surfaces[key] = pylsl.StreamOutlet(_surface_info(self._name, *key))
             spot = sample.on(surface.name)

@@ -31,10 +31,10 @@ class Host:
     control: Control
     keeper: Keeper
     cuts: Mapping[Eye, View]  # each eye's part of its frame; none for a webcam
+    surfaces: SurfaceFinder
     # JSON that clients rely on, which outlives the output and the side process
     recall: Callable[[], Any] = lambda: None
     remember: Callable[[Any], object] = lambda _: None
-    surfaces: SurfaceFinder | None = None
 
 
 class Output(Service):

@@ -84,9 +84,12 @@ class SurfaceFinder(Service):
             return calibration.lens.rescaled(size)
         return self._lens_of(size)
 
+    def in_view(self) -> list[tuple[Placement, Lens]]:
+        fresh = (it for it in self._keeper.placements if self._now_ns - it.time_ns <= MAX_AGE_NS)
+        return [(it, self._locator.lens) for it in fresh] if self._locator else []
+
     def status(self) -> dict[str, SurfaceStatus]:
-        placements = self._keeper.placements
-        seen = {it.name for it in placements if abs(self._now_ns - it.time_ns) <= MAX_AGE_NS}
+        seen = {placement.name for placement, _ in self.in_view()}
         used = {it.surface.name: it.used for it in self._locator.filters} if self._locator else {}
         return {
             it.name: {

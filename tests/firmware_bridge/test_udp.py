@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from firmware_bridge import Action, Command, GazeReader, wire
+from firmware_bridge import Action, Command, GazeReader, OnSurface, wire
 from firmware_bridge.udp import UdpSender, parse_address
 from tests.firmware_bridge.samples import sample
 
@@ -18,6 +18,16 @@ def received(packets):
             sender.send(packet)
         sender.close()
         return [each.sequence for each in reader], reader
+
+
+def test_polling_gets_a_waiting_sample_past_the_packets_ahead_of_it():
+    sent = sample(1, surfaces=(OnSurface("screen", 1, 2, True),))
+    with listener() as reader:
+        sender = UdpSender([f"127.0.0.1:{reader.port}"])
+        for packet in (*wire.encode_channels(sent), wire.encode(sent)):
+            sender.send(packet)
+        sender.close()
+        assert [reader.read(0), reader.read(0)] == [sent, None]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ function showProgress() {
   const showsMarker = Boolean(mine?.onScreen && !mine.cancelled);
   sessionStorage.setItem("showsMarker", showsMarker ? "yes" : "");
   $("screen").hidden = !showsMarker || !answering;
-  if ($("screen").hidden && document.fullscreenElement) document.exitFullscreen();
+  if ($("screen").hidden && document.fullscreenElement === $("screen")) document.exitFullscreen();
   // Words on the screen would draw the eyes from the marker.
   say($("screen-guidance"), running?.marker_seen ? "" : $("guidance").textContent);
   const [x, y] = running?.target ?? MIDDLE;

@@ -3,6 +3,7 @@
 import { $, api, element, say, sleep } from "/shared/api.js";
 import { showCalibration, showNoAnswer } from "./calibration.js";
 import { showCameras, showLive } from "./cameras.js";
+import { showSurfaces, showSurfacesLive } from "./surfaces.js";
 import { command, fixed, showFigures, showPill } from "./widgets.js";
 
 const PATIENCE_MS = 3000; // a daemon that has frozen must not seem to be streaming
@@ -70,6 +71,7 @@ function showStatus(status) {
   showStream(status);
   showRecording(status.recording);
   showCameras(status);
+  showSurfaces(status);
   showCalibration(status);
 }
 
@@ -81,4 +83,4 @@ function showOffline(error) {
 
 $("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
 poll("status", 200, showStatus, showOffline);
-poll("live", 66, showLive);
+poll("live", 66, (live) => showLive(live).then(() => showSurfacesLive(live)));

@@ -83,7 +83,7 @@ class DaemonControl:
         self.outputs = []
         for name, table in settings.outputs.items():
             memory = partial(briefing.remembered.get, name), partial(self._remember, name)
-            host = Host(self, keeper, cuts, *memory, surfaces=self._surfaces)
+            host = Host(self, keeper, cuts, self._surfaces, *memory)
             self.outputs.append(Guarded(name, table, host))
         self.services = Services(
             self._monitor,

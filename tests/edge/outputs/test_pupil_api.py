@@ -65,7 +65,7 @@ def api():
     control = create_autospec(Control, instance=True)
     keeper = Keeper("headset", {"right": ""}, CALIBRATION)
     keeper.resize("right", (192, 192))
-    with closing(PupilApi(PupilApiSettings(port=0), Host(control, keeper, {}))) as api:
+    with closing(PupilApi(PupilApiSettings(port=0), Host(control, keeper, {}, None))) as api:
         api.control = control
         yield api
 
