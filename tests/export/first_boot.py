@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import click
@@ -19,7 +20,6 @@ import numpy as np
 from benchmarks.made_inputs import write_lens
 from calibration.lens import angles_deg
 from edge.calibrating.files import load_lens
-from edge.models.manifest import EYE_MODELS
 from edge.simulator.behaviour import NINE_POINTS, POINT_S
 from edge.simulator.headset import VirtualHeadset
 from export.archive import unpack
@@ -27,12 +27,12 @@ from tests.conftest import GAZED
 from tests.export.orin import Orin, arm_python
 
 LAYOUTS = ("8/12", "4/8", "4/6")  # AGX Orin at 30 W, Orin NX at 15 W, Orin Nano at 7 W
-BACKEND = "onnxruntime:int8"
+INT8, FP32 = "onnxruntime:int8", "onnxruntime:fp32"
 MOST_MEAN_DEG, LEAST_SHARE = 0.1, 0.8
-SLACK = 2  # how many times longer than tracking a frame lasts
+SLACK = 2  # a frame lasts this many times as long as tracking it takes
+HOST_FPS, CLIP_FRAMES = 60, 12
 ADDRESS = "127.0.0.1:5005"  # in a network of its own
-SETTINGS = f"""backend = "{BACKEND}"
-calibration.file = "calibration.json"
+SETTINGS = f"""calibration.file = "calibration.json"
 udp.destinations = ["{ADDRESS}"]
 cameras.right.source = "eye.avi"
 """
@@ -73,25 +73,34 @@ def film_virtual_wearer(folder, hz=30):
 
 
 def prepare(folder):
-    """What a user does on their own computer, and the gaze that it finds there in FP32."""
+    """What a user does on their own computer."""
     if data := os.environ.get("GAZED_DATA"):
         for name in ("1/eye.avi", "1/targets.csv", "scene.json"):
             shutil.copyfile(Path(data, "nine-point", name), folder / Path(name).name)
     else:
         film_virtual_wearer(folder)
     click.secho(f"Video: {'nine-point/1' if data else 'the virtual headset'}", bold=True)
-    shutil.copytree(EYE_MODELS, folder / "fp32", ignore=shutil.ignore_patterns("fp16", "int8"))
-    video, calibration = folder / "eye.avi", folder / "calibration.json"
-    fp32 = f"--models={folder}/fp32"
     looks = f"--targets={folder}/targets.csv", f"--intrinsics={folder}/scene.json"
-    gazed("calibrate", "--eye", video, *looks, fp32, "--out", calibration)
-    gazed("track", video, "--calibration", calibration, fp32, "--out", folder / "fp32.csv")
-    (folder / "gazed.toml").write_text(SETTINGS)
+    gazed("calibrate", "--eye", folder / "eye.avi", *looks, "--out", folder / "calibration.json")
+    cut_first_look(folder)
+    (folder / "gazed.toml").write_text(f'backend = "{INT8}"\n{SETTINGS}')
     gazed("bundle", "--config", folder / "gazed.toml", "--out", folder / "bundle.tar")
     unpack(folder / "bundle.tar", folder / "bundle")
 
 
-def boot(folder, layout):
+def cut_first_look(folder):
+    video = cv2.VideoCapture(str(folder / "eye.avi"))
+    video.set(cv2.CAP_PROP_POS_FRAMES, int(rows_of(folder / "targets.csv")[0]["first_frame"]))
+    (folder / "clip").mkdir()
+    for frame in range(CLIP_FRAMES):
+        cv2.imwrite(str(folder / f"clip/{frame}.png"), video.read()[1][..., 0])
+
+
+def rows_of(table):
+    return list(csv.DictReader(table.read_text().splitlines()))
+
+
+def boot(folder, layout, expected_px):
     online, present = map(int, layout.split("/"))
     click.secho(f"{online} of {present} cores online", bold=True)
     home = Path(tempfile.mkdtemp(dir=folder))
@@ -107,66 +116,76 @@ def boot(folder, layout):
     require(bare.returncode == -signal.SIGABRT, f"a bare import does not abort: {bare.stdout}")
     click.echo("A bare `import onnxruntime` aborts here")
     findings = orin.run(programs / "gazed", "doctor", "--config", settings).stdout
-    require(BACKEND in findings and "JetPack 6" in findings, f"the doctor says:\n{findings}")
+    require(INT8 in findings and "JetPack 6" in findings, f"the doctor says:\n{findings}")
 
-    frame_s = 0.0
+    frame_s = []
     for mode in (range(present), [0, 1, present - 1], range(online)):
         orin.switch_on(mode)
-        frame_s = max(frame_s, float(orin.run(python, "-c", TRACK, folder / "eye.avi").stdout))
+        frame_s.append(float(orin.run(python, "-c", TRACK, folder / "eye.avi").stdout))
     click.echo("EyeTracker also works with every core online, and with a gap among them")
+    calibration = f"--calibration={folder}/calibration.json"
+    orin.run(programs / "gazed", "track", folder / "clip", calibration, "--out", home / "clip.csv")
+    require(any(row["gaze_x"] for row in rows_of(home / "clip.csv")), "the clip gives no gaze")
+    click.echo("`gazed track` finds that the calibration fits")
 
     # The daemon drops the frames that it has no time for, so the video plays as slowly as needed.
-    fps = min(1 / (SLACK * frame_s), 30)
-    settings.write_text(f"{SETTINGS}cameras.right.fps = {fps}\n")
-    click.echo(f"Streaming at {fps:.1f} frames a second")
-    samples = stream(orin, programs / "gazed", settings, home / "samples.jsonl")
-    compare(samples, fps, folder)
+    fps = min(1 / (SLACK * float(np.median(frame_s))), HOST_FPS)
+    heard_px = stream(settings, INT8, fps, lambda *it: orin.run(programs / "gazed", *it).stdout)
+    compare(heard_px, expected_px, folder)
     shutil.rmtree(home)
 
 
-def stream(orin, command, settings, heard):
-    listen = [*GAZED, "listen", "--udp", ADDRESS]
+def stream(settings, backend, fps, run_gazed):
+    """The gaze that `gazed listen` hears in each frame from its first on, or NaN."""
+    # What the slippage check corrects depends on which frames it has time for, so it is off.
+    pace = f"cameras.right.fps = {fps}\ncalibration.slippage = false\n"
+    settings.write_text(f'backend = "{backend}"\n{SETTINGS}{pace}')
+    click.echo(f"Streaming at {fps:.1f} frames a second")
+    listen, heard = [*GAZED, "listen", "--udp", ADDRESS], settings.with_name("heard.jsonl")
     with (
         heard.open("w") as lines,
         subprocess.Popen(listen, stdout=lines, stderr=subprocess.PIPE) as listener,
     ):
         try:
             listener.stderr.readline()  # it says that it is waiting
-            log = orin.run(command, "run", "--config", settings).stdout
+            log = run_gazed("run", "--config", settings)
             time.sleep(1)
         finally:
             listener.terminate()
     click.echo(log, nl=False)
-    require(BACKEND in log, f"the daemon did not use {BACKEND}")
-    return [json.loads(line) for line in heard.read_text().splitlines()]
+    require(backend in log, f"the daemon did not use {backend}")
+    samples = [it for it in map(json.loads, heard.read_text().splitlines()) if it["right"]]
+    require(any(it["valid"] for it in samples), "`gazed listen` heard no gaze")
+    frames = [round((it["capture_ns"] - samples[0]["capture_ns"]) * fps / 1e9) for it in samples]
+    gaze_px = np.full((frames[-1] + 1, 2), np.nan)
+    gaze_px[frames] = np.array([(it["gaze_x"], it["gaze_y"]) for it in samples], float)
+    return gaze_px
 
 
-def compare(samples, fps, folder):
-    with (folder / "fp32.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    expected_px = np.array([[row[key] or "nan" for key in ("gaze_x", "gaze_y")] for row in rows])
-    expected_px = expected_px.astype(float)
-    tracked = [sample for sample in samples if sample["right"]]
-    require(any(sample["valid"] for sample in tracked), "`gazed listen` heard no gaze")
-    heard_px = np.array([(sample["gaze_x"], sample["gaze_y"]) for sample in tracked], float)
-    times_s = (
-        np.array([sample["capture_ns"] - tracked[0]["capture_ns"] for sample in tracked]) / 1e9
+def on_host(*arguments):
+    return subprocess.check_output([*GAZED, *arguments], stderr=subprocess.STDOUT, text=True)
+
+
+def compare(heard_px, expected_px, folder):
+    frames = int(cv2.VideoCapture(str(folder / "eye.avi")).get(cv2.CAP_PROP_FRAME_COUNT))
+
+    def placings(gaze_px):
+        """Samples carry no frame number, so frames dropped at the ends leave a choice."""
+        spare = max(frames - len(gaze_px), 0)
+        for first in range(spare + 1):
+            yield np.pad(gaze_px, ((first, spare - first), (0, 0)), constant_values=np.nan)
+
+    heard_px, expected_px = min(
+        product(placings(heard_px), placings(expected_px)),
+        key=lambda pair: np.nanmean(np.abs(pair[0] - pair[1])),
     )
-    frames = np.rint(times_s * fps).astype(int)
-
-    # Samples carry no frame number. If the first frames were dropped, the best match tells.
-    first = min(
-        range(len(rows) - frames[-1]),
-        key=lambda first: np.nanmean(np.abs(expected_px[first + frames] - heard_px)),
-    )
-    paired_px = expected_px[first + frames]
-    both = ~np.isnan(paired_px + heard_px)[:, 0]
+    both = ~np.isnan(heard_px + expected_px)[:, 0]
     lens = load_lens(folder / "scene.json")
-    apart_deg = angles_deg(lens.rays(paired_px[both]), lens.rays(heard_px[both]))
+    apart_deg = angles_deg(lens.rays(expected_px[both]), lens.rays(heard_px[both]))
     with_gaze = np.count_nonzero(~np.isnan(expected_px[:, 0]))
     click.echo(
-        f"Heard {len(tracked)} of {len(rows)} frames, and gaze in {both.sum()} of the {with_gaze} "
-        f"that have it in FP32. INT8 differs by {apart_deg.mean():.3f}° on average, "
+        f"Of {frames} frames, {with_gaze} have gaze in FP32, and {both.sum()} of those in INT8. "
+        f"They differ by {apart_deg.mean():.3f}° on average, "
         f"{np.percentile(apart_deg, 95):.3f}° at p95 and {apart_deg.max():.2f}° at most."
     )
     require(both.sum() >= LEAST_SHARE * with_gaze, "too few frames have gaze")
@@ -180,8 +199,10 @@ def first_boot(layouts, prepared):
     """Install the JetPack 6 bundle offline with ONLINE/PRESENT cores, and stream gaze in INT8."""
     if prepared:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        click.secho("This computer", bold=True)
+        expected_px = stream(prepared / "gazed.toml", FP32, HOST_FPS, on_host)
         for layout in layouts or LAYOUTS:
-            boot(prepared, layout)
+            boot(prepared, layout, expected_px)
         return
     arm_python()
     with tempfile.TemporaryDirectory() as folder:
