@@ -24,6 +24,7 @@ SIDES = click.Choice(["left", "right"])
 @click.option("--face", is_flag=True, help="Find both eyes in a face, as a webcam sees it.")
 @click.option("--face-detector", type=Path, metavar="FILE", help="YuNet, instead of a download.")
 @click.option("--models", type=Path, metavar="DIR", help="[default: the shipped models]")
+@click.option("--backend", default="auto", metavar="NAME", help="As for gazed run.")
 @click.option("--calibration", type=Path, metavar="FILE", help="[default: a recording's own]")
 @click.option(
     "--camera", type=SIDES, help="Which eye this is, or the only eye of a recording to use."
@@ -37,6 +38,7 @@ def track(
     face: bool,
     face_detector: Path | None,
     models: Path | None,
+    backend: str,
     calibration: Path | None,
     camera: Eye | None,
     half: Literal["left", "right"] | None,
@@ -57,9 +59,8 @@ def track(
     check_text_output(out, b'"format_version"')
     if face_detector and not face:
         raise click.UsageError("--face-detector goes with --face")
-    job = Job(
-        source, rig_of(face, face_detector), models, stills, calibration, camera, half, focal_px
-    )
+    rig = rig_of(face, face_detector)
+    job = Job(source, rig, models, stills, calibration, camera, half, focal_px, backend)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
             signal.signal(ending, signal.default_int_handler)

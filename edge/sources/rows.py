@@ -15,6 +15,7 @@ from edge.core.errors import describe
 from edge.core.services import Services
 from edge.files.shots import Footage, Shot, batches
 from edge.files.tables import as_text
+from edge.inference.backends import settled_backend
 from edge.pipeline.eye_model import MEASURES, Hindsight, pupil_of
 from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import FIT_COLUMNS, GAZE_COLUMNS, Rig
@@ -44,6 +45,7 @@ class Job:
     camera: Eye | None = None
     half: Literal["left", "right"] | None = None
     focal_px: float | None = None
+    backend: str = "auto"
 
 
 def rows(job: Job) -> Generator[Sequence[object], None, None]:
@@ -122,7 +124,15 @@ class _Run:
     def tracked(self) -> Iterator[Tracked]:
         """A frame may wait for the other eye's, so it comes out once its sample is made."""
         job, enter = self._job, self._stack.enter_context
-        pipeline = Pipeline(job.rig, self._views, self.keeper, models=job.models, stills=job.stills)
+        backend = settled_backend(job.backend, job.models or job.rig.shipped_models)
+        pipeline = Pipeline(
+            job.rig,
+            self._views,
+            self.keeper,
+            models=backend.models,
+            open_runner=backend.open_runner,
+            stills=job.stills,
+        )
         enter(closing(pipeline))
         footages = {self.camera: enter(open_footage(job.source, name=self.camera))}
         for eye in self._views.keys() - {self.camera}:

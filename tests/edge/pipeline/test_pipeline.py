@@ -102,12 +102,12 @@ def test_track_the_daemon_and_bench_give_the_same_pupils_and_gaze(gazed, calibra
     jpegs = record(folder, headset, times_s, period_ns, {"cameras": {"left": view}})
     save_calibration(file := tmp_path / "ana.json", calibration)
 
-    backend, views = choose_backend("onnxruntime:fp32"), {"right": View(), "left": View(**view)}
+    backend, views = choose_backend(), {"right": View(), "left": View(**view)}
     with closing(TimedPipeline(backend, Headset(), jpegs, views, calibration, period_ns)) as bench:
         benched = [bench.process(number)[0] for number in range(len(times_s))]
     assert {sample.reason for sample in benched} >= {None, NoGaze.CLOSED}
 
-    options = "--calibration", file, "--backend", backend.name, "--record", tmp_path / "streamed"
+    options = "--calibration", file, "--record", tmp_path / "streamed"
     gazed("run", "--eye", folder, "--eye", folder, *options)
     streamed = list(open_recording(tmp_path / "streamed").samples())
     assert [(s.left, s.right) for s in streamed] == [(s.left, s.right) for s in benched]
