@@ -14,6 +14,7 @@ from calibration.lens import Lens, same_shape
 from calibration.model import CALIBRATION_VERSION, FORMAT_VERSION, Calibration, Eye
 from calibration.pairs import Pairs
 from calibration.stored import Size
+from edge.calibrating.lens_formats import in_our_names, parse_npz, parse_storage
 from edge.core.errors import without_password
 from edge.files.atomic import write_atomically
 from edge.files.tables import Table, read_table
@@ -22,6 +23,7 @@ from firmware_bridge.sample import EYES
 MAX_BYTES = 1 << 20
 MAX_POSITION_PX = 1e6
 MOST_OUTSIDE = 0.1  # of the pupils; a detector may place a few beyond the edge
+_LENS_PARSERS = {".npz": parse_npz} | dict.fromkeys((".yaml", ".yml", ".xml"), parse_storage)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -55,19 +57,23 @@ def save_lens(path: Path, lens: Lens) -> None:
 
 def load_lens(path: Path, size: Size | None = None) -> Lens:
     """Rescaled to `size`, if that is given."""
-    lenses = read_lenses(path)
+    lenses = read_lenses(path, size)
     if size is None and len(lenses) > 1:
         raise ValueError(f"{path} holds {len(lenses)} resolutions; give --scene-size")
     return lens_for(lenses, size or lenses[0].resolution)
 
 
-def read_lenses(path: Path) -> list[Lens]:
-    """From our JSON, or from Pupil Capture's `.intrinsics`, which has one for each resolution."""
+def read_lenses(path: Path, size: Size | None = None) -> list[Lens]:
+    """Pupil Capture's `.intrinsics` has one for each resolution. `size` is for files with none."""
     trouble = "does not hold usable intrinsics ({}); make them with `gazed intrinsics`"
     if path.suffix.lower() == ".intrinsics":
         entries = [e for e in _read(path, msgpack.unpackb, trouble).values() if isinstance(e, dict)]
     else:
-        entries = [_read(path, _parse_json, trouble)]
+        fields = _read(path, _LENS_PARSERS.get(path.suffix.lower(), _parse_json), trouble)
+        try:
+            entries = [in_our_names(fields, size)]
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path} {trouble.format(error)}") from None
     measured = [entry for entry in entries if entry.get("cam_type") != "dummy"]
     if not measured:
         raise ValueError(f"{path} {trouble.format('no measured lens')}")

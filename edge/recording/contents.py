@@ -61,6 +61,11 @@ class Recording(ABC):
         """Whether angles can be trusted."""
 
     @property
+    def stated_s(self) -> float:
+        """How long it ran by its own account, which may be past its last sample; 0 if unknown."""
+        return 0.0
+
+    @property
     def first_eye(self) -> CameraName:
         return next((camera for camera in self.cameras if camera != "scene"), "right")
 

@@ -26,6 +26,7 @@ _EVENT_FIELDS = ("x", "y", "dispersion_deg", "amplitude_deg", "peak_deg_s", "con
 _PUPIL_2D = ("gaze_timestamp", "world_index", "confidence", "norm_pos_x", "norm_pos_y", "base_data")
 _PUPIL_VECTORS = "gaze_point_3d", "eye_center0_3d", "gaze_normal0", "eye_center1_3d", "gaze_normal1"
 _PUPIL_3D = tuple(f"{vector}_{axis}" for vector in _PUPIL_VECTORS for axis in "xyz")
+_EYE_3D = "origin_x_mm", "origin_y_mm", "origin_z_mm", "ray_x", "ray_y", "ray_z"
 
 
 def write_tables(
@@ -82,8 +83,15 @@ def _writing_pupil_rows(
             x, y = norm_from_px(sample.gaze_x, sample.gaze_y, size)
             base_data = " ".join(f"{timestamp}-{id_}" for id_ in gaze_eye_ids(sample))
             file.write(f"{timestamp},{nearest},{sample.confidence:.4f},{x:.8f},{y:.8f},{base_data}")
-            file.write("," * len(_PUPIL_3D) + "\n")
+            file.write("," + layout.line_from_cells(_cells_3d(sample)))
         yield sample
+
+
+def _cells_3d(sample: GazeSample) -> list[float | None]:
+    cells = [sample.point_x_mm, sample.point_y_mm, sample.point_z_mm]
+    for eye in (sample.right, sample.left):
+        cells += [getattr(eye, name, None) for name in _EYE_3D]
+    return cells
 
 
 def _event_rows(events: list[Event], recording: Recording) -> Iterator[Iterable[Any]]:

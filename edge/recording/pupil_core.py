@@ -7,28 +7,37 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgpack
 import numpy as np
 
 from calibration.lens import Lens
 from edge.calibrating.files import load_lens
-from edge.files.shots import Shot
+from edge.files.shots import Footage, Shot
 from edge.files.video import read_video
 from edge.recording.contents import Recording
-from edge.recording.layout import CAMERAS, MALFORMED, StoredNotice, checked_ns, finite
-from edge.recording.pupil_terms import EYE_OF_ID, annotation_details, eye_from_datum, px_from_norm
-from firmware_bridge.sample import CameraName, Eye, EyeSample, EyeState, GazeSample, NoGaze
+from edge.recording.layout import CAMERAS, MALFORMED, StoredNotice
+from edge.recording.pupil_clock import PupilClock
+from edge.recording.pupil_files import (
+    DataFile,
+    Datum,
+    annotation_files,
+    gaze_files,
+    ns_from_seconds,
+    pupil_files,
+    with_data,
+)
+from edge.recording.pupil_samples import gaze_reading, pupil_reading, samples_from, with_3d
+from edge.recording.pupil_terms import annotation_details
+from firmware_bridge.sample import CameraName, GazeSample
 
 INFO = "info.player.json"
-MAX_DATUM_BYTES = 2**26
 _STEM: dict[CameraName, str] = {"right": "eye0", "left": "eye1", "scene": "world"}
 _DEFAULT_SCENE_SIZE = (1280, 720)  # Capture's, for a folder with neither scene video nor lens
 _BARE_VIDEO = "name the video file itself to use its own, rougher times"
-_REORDER_SAMPLES = 256  # Capture stores the two eyes' data slightly out of order
 
 Record = TypeVar("Record")
 log = logging.getLogger(__name__)
@@ -39,18 +48,25 @@ class PupilCoreRecording(Recording):
         self.folder = folder
         try:
             self.info = json.loads((folder / INFO).read_bytes())
-            self.start_ns = _ns(self.info["start_time_synced_s"])
-            self._start_unix_ns = _ns(self.info["start_time_system_s"])
+            self.start_ns = ns_from_seconds(self.info["start_time_synced_s"])
+            self._start_unix_ns = ns_from_seconds(self.info["start_time_system_s"])
+            self._duration_ns = ns_from_seconds(self.info.get("duration_s") or 0)
         except MALFORMED as error:
             raise ValueError(
                 f"{folder / INFO} is damaged ({error}); copy the recording again"
             ) from error
+        self._files: dict[Path, DataFile] = {}
         self._videos = {camera: self._find_videos(camera) for camera in CAMERAS}
         self.cameras = tuple(camera for camera in CAMERAS if self._videos[camera])
 
     @property
     def start_unix_ns(self) -> int:
         return self._start_unix_ns
+
+    @property
+    def stated_s(self) -> float:
+        """Capture reads the length off its clock, so a jump spoils it."""
+        return 0.0 if self._clock.jumped else self._duration_ns / 1e9
 
     @cached_property
     def lens(self) -> Lens | None:
@@ -81,28 +97,53 @@ class PupilCoreRecording(Recording):
         return view
 
     def frame_times(self, camera: CameraName) -> np.ndarray:
+        return self._clock.mended(self._stored_times(camera))
+
+    def samples(self) -> Iterator[GazeSample]:
+        """The stored gaze or, if there is none, the pupils."""
+        if self._gaze_files:
+            parse = partial(gaze_reading, size=self.scene_size)
+            return samples_from(self._data(self._gaze_files, parse))
+        return samples_from(with_3d(self._data(self._pupil_files, pupil_reading)))
+
+    def notices(self) -> Iterator[StoredNotice]:
+        return self._data(annotation_files(self.folder), _annotation, sparse=True)
+
+    @cached_property
+    def _gaze_files(self) -> list[Path]:
+        return gaze_files(self.folder)
+
+    @cached_property
+    def _pupil_files(self) -> list[Path]:
+        return pupil_files(self.folder)
+
+    @cached_property
+    def _clock(self) -> PupilClock:
+        streams = []
+        for camera in CAMERAS:
+            with suppress(ValueError):  # reported when that camera is asked for
+                streams.append(self._stored_times(camera))
+        if not any(map(len, streams)):
+            live = with_data(self.folder / "gaze.pldata", self.folder / "pupil.pldata")
+            streams = [self._file(path).times_ns for path in live[:1]]
+        clock = PupilClock(streams, self.start_ns, self._duration_ns)
+        if clock.jumped:
+            before, after = clock.stretches[:2]
+            log.warning(
+                "the clock of %s jumps by %+.1f s after %.1f s (jumps in all: %d); "
+                "later times are moved so that they follow on",
+                self.folder,
+                -after.offset_ns / 1e9,
+                self.seconds(before.last_ns),
+                len(clock.stretches) - 1,
+            )
+        return clock
+
+    def _stored_times(self, camera: CameraName) -> np.ndarray:
         stems = [video.stem for video in self._videos[camera]]
         if not stems and self._times_file(_STEM[camera]).is_file():
             stems = [_STEM[camera]]  # the video was left out, as people do when they share
         return np.concatenate([np.empty(0, np.int64), *map(self._timestamps, stems)])
-
-    def samples(self) -> Iterator[GazeSample]:
-        """Capture's own gaze or, if it was not calibrated, its pupils."""
-        gaze = self.folder / "gaze.pldata"
-        if gaze.is_file() and gaze.stat().st_size:
-            stored = self._data("gaze", self._sample_from_gaze)
-        else:
-            stored = self._data("pupil", _sample_from_pupil)
-        for sequence, sample in enumerate(_in_time_order(stored)):
-            yield replace(sample, sequence=sequence)
-
-    def notices(self) -> Iterator[StoredNotice]:
-        return self._data(
-            "annotation",
-            lambda datum: StoredNotice(
-                "annotation", _ns(datum["timestamp"]), annotation_details(datum)
-            ),
-        )
 
     def _find_videos(self, camera: CameraName) -> list[Path]:
         """A camera that reconnects starts another part, such as world_001.mp4."""
@@ -128,73 +169,51 @@ class PupilCoreRecording(Recording):
         return np.rint(seconds * 1e9).astype(np.int64)
 
     def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:
-        index = 0
-        for video in self._videos[camera]:
-            times_ns = self._timestamps(video.stem)
-            if not len(times_ns):
+        videos, times_ns, first = self._videos[camera], self.frame_times(camera), 0
+        for video in videos:
+            if not (count := len(self._timestamps(video.stem))):
                 continue
-            with read_video(video, colour) as footage:
+            with _read_part(video, colour, alone=len(videos) == 1) as footage:
                 shots = iter(footage)
-                for time_ns in times_ns:
+                for index in range(first, first + count):
                     shot = next(shots, Shot(index, None))
-                    yield replace(shot, index=index, time_s=self.seconds(int(time_ns)))
-                    index += 1
+                    yield replace(shot, index=index, time_s=self.seconds(int(times_ns[index])))
                 if left_out := sum(1 for _ in shots):
                     log.warning("%s has no timestamps for its last %d frames", video, left_out)
+            first += count
 
-    def _data(self, name: str, parse: Callable[[Any], Record | None]) -> Iterator[Record]:
-        path = self.folder / f"{name}.pldata"
-        if not path.is_file():
-            return
-        with path.open("rb") as file:
-            pairs = msgpack.Unpacker(file, max_buffer_size=MAX_DATUM_BYTES, max_array_len=2)
-            whole_bytes = 0
-            with suppress(*MALFORMED, msgpack.UnpackException):
-                for _topic, packed in pairs:
-                    if (record := parse(msgpack.unpackb(packed, strict_map_key=False))) is not None:
-                        yield record
-                    whole_bytes = pairs.tell()
-        if whole_bytes < path.stat().st_size:
-            log.warning("%s is damaged or cut at byte %d; the rest is left out", path, whole_bytes)
+    def _file(self, path: Path) -> DataFile:
+        if path not in self._files:
+            self._files[path] = DataFile(path)
+        return self._files[path]
 
-    def _sample_from_gaze(self, datum: dict[str, Any]) -> GazeSample:
-        eyes = {EYE_OF_ID[pupil["id"]]: eye_from_datum(pupil) for pupil in datum["base_data"]}
-        sample = _sample_without_gaze(datum, eyes)
-        x, y = px_from_norm(datum["norm_pos"], self.scene_size)
-        if sample.reason is not NoGaze.UNCALIBRATED:
-            return sample
-        if not abs(x) + abs(y) < 1e6:  # Capture's 3D model can diverge
-            return replace(sample, reason=NoGaze.NO_PUPIL)
-        confidence = finite(datum["confidence"])
-        return replace(sample, gaze_x=x, gaze_y=y, confidence=confidence, reason=None)
+    def _data(
+        self, paths: list[Path], parse: Callable[[int, Datum], Record], sparse: bool = False
+    ) -> Iterator[Record]:
+        """In order of time."""
+
+        def records(file: DataFile) -> Iterator[tuple[int, Record]]:
+            for time_ns, datum in file.in_order(self._clock.mended(file.times_ns, sparse)):
+                try:
+                    yield time_ns, parse(time_ns, datum)
+                except MALFORMED as error:
+                    file.complain(error)
+
+        merged = heapq.merge(*(records(self._file(path)) for path in paths), key=itemgetter(0))
+        return (record for _, record in merged)
 
 
-def _sample_from_pupil(datum: dict[str, Any]) -> GazeSample | None:
-    if datum["topic"].endswith(".3d"):  # repeats the 2D datum of the same frame
-        return None
-    return _sample_without_gaze(datum, {EYE_OF_ID[datum["id"]]: eye_from_datum(datum)})
+def _annotation(time_ns: int, datum: Datum) -> StoredNotice:
+    return StoredNotice("annotation", time_ns, annotation_details(datum))
 
 
-def _sample_without_gaze(datum: dict[str, Any], eyes: dict[Eye, EyeSample]) -> GazeSample:
-    if any(eye.x is not None for eye in eyes.values()):
-        reason = NoGaze.UNCALIBRATED
-    elif eyes and all(eye.state is EyeState.CLOSED for eye in eyes.values()):
-        reason = NoGaze.CLOSED
-    else:
-        reason = NoGaze.NO_PUPIL
-    return GazeSample(
-        0, _ns(datum["timestamp"]), reason=reason, left=eyes.get("left"), right=eyes.get("right")
-    )
-
-
-def _in_time_order(samples: Iterator[GazeSample]) -> Iterator[GazeSample]:
-    waiting: list[tuple[int, int, GazeSample]] = []
-    for arrival, sample in enumerate(samples):
-        heapq.heappush(waiting, (sample.capture_ns, arrival, sample))
-        if len(waiting) > _REORDER_SAMPLES:
-            yield heapq.heappop(waiting)[2]
-    yield from (sample for _, _, sample in sorted(waiting))
-
-
-def _ns(seconds: float) -> int:
-    return checked_ns(round(float(seconds) * 1e9))
+def _read_part(video: Path, colour: bool, alone: bool) -> Footage:
+    """A camera that reconnects only briefly leaves an empty part between sound ones."""
+    try:
+        return read_video(video, colour)
+    except ValueError as error:
+        if alone:
+            raise
+        log.warning("%s. Its frames count as corrupt, and the other parts are read", error)
+        nothing: tuple[Shot, ...] = ()
+        return Footage((shot for shot in nothing), 0)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from edge.recording import layout, pupil_core
 from edge.recording.contents import Recording
+from edge.recording.foreign import refuse_foreign
 from edge.recording.native import NativeRecording
 
 _KINDS = {layout.INFO: NativeRecording, pupil_core.INFO: pupil_core.PupilCoreRecording}
@@ -11,7 +12,10 @@ _LISTED = 5
 
 
 def is_recording(path: Path) -> bool:
-    """Also true of a folder that holds recordings, as `gazed run --record` leaves it."""
+    """Also true of a folder that holds recordings, as `gazed run --record` leaves it.
+
+    A folder of another eye tracker is refused by name.
+    """
     return bool(_recordings_at(path))
 
 
@@ -30,4 +34,7 @@ def _recordings_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return []
     own = [path / name for name in _KINDS if (path / name).is_file()]
-    return own[:1] or sorted(info for name in _KINDS for info in path.glob(f"*/{name}"))
+    found = own[:1] or sorted(info for name in _KINDS for info in path.glob(f"*/{name}"))
+    if not found:
+        refuse_foreign(path)
+    return found

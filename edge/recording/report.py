@@ -21,7 +21,7 @@ def page(summary: Summary, study: Study | None = None) -> str:
     recording = summary.recording
     started = datetime.fromtimestamp(recording.start_unix_ns / 1e9, timezone.utc)
     minutes, seconds = divmod(round(summary.duration_s, 1), 60)
-    axis_s = float(summary.times_s.min(initial=0)), float(summary.times_s.max(initial=0.001))
+    axis_s = min(summary.span_s[0], 0.0), max(summary.span_s[1], 0.001)
     fixations, blinks = summary.events_of("fixation"), summary.events_of("blink")
     return Template(_PAGE.read_text("utf-8")).substitute(
         name=escape(recording.folder.resolve().name),

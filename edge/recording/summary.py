@@ -17,6 +17,7 @@ from firmware_bridge.sample import GazeSample, NoGaze
 
 Facts = dict[str, str]
 _CHUNK = 16_384  # samples turned into rays at once
+_EDGE_S = 0.5  # streams start and stop this far apart without anything being lost
 _LOSSES = {
     NoGaze.CLOSED: "Eyes closed",
     NoGaze.NO_PUPIL: "No pupil found",
@@ -39,7 +40,13 @@ class Summary:
         self.times_s = np.maximum.accumulate(np.frombuffer(self._times_s))
         values = np.frombuffer(self._values, np.float32).reshape(-1, 4)
         self.gaze_px, self.pupils_px = values[:, :2], values[:, 2:]  # pupils: left, right
-        self.duration_s = float(np.ptp(self.times_s)) if len(self.times_s) else 0.0
+        first_s, last_s = self.times_s[[0, -1]].tolist() if len(self.times_s) else (0.0, 0.0)
+        self.span_s = (
+            0.0 if first_s > _EDGE_S else first_s,
+            recording.stated_s if recording.stated_s > last_s + _EDGE_S else last_s,
+        )
+        self.duration_s = self.span_s[1] - self.span_s[0]
+        self._unsampled_s = self.duration_s - (last_s - first_s)
 
     def events_of(self, *kinds: str) -> list[Event]:
         return [event for event in self.events if event.kind in kinds]
@@ -65,11 +72,12 @@ class Summary:
         return facts
 
     def event_counts(self) -> Facts:
-        facts, counts = {}, self._at_the_usual_rate[1]
-        with_gaze = counts[None] / max(counts.total(), 1)
+        facts, (rate_hz, counts, _) = {}, self._at_the_usual_rate
+        with_eyes = counts.total() - counts[NoGaze.CAMERA_LOST]
         for kind in ("blink", "closure", "fixation", "saccade"):
             durations_ms = [event.duration_ns / 1e6 for event in self.events_of(kind)]
-            watched_s = self.duration_s * (with_gaze if kind in ("fixation", "saccade") else 1)
+            watched = counts[None] if kind in ("fixation", "saccade") else with_eyes
+            watched_s = watched / rate_hz if rate_hz else 0
             facts[f"{kind.capitalize()}s"] = (
                 f"{len(durations_ms):,}; {len(durations_ms) * 60 / watched_s:.0f} a minute; "
                 f"median {np.median(durations_ms):.0f} ms"
@@ -100,7 +108,7 @@ class Summary:
         counts = self._reasons.copy()
         if rate_hz:
             counts[NoGaze.CAMERA_LOST] = round(steps_s[lost].sum() * rate_hz)
-        return rate_hz, counts, missing
+        return rate_hz, counts, missing + round(self._unsampled_s * rate_hz)
 
     def _gathering(self) -> Iterator[GazeSample]:
         for sample in self.recording.samples_with_progress():
@@ -140,6 +148,13 @@ def _rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
     steps_s = steps_s[steps_s > 0]
     if not len(steps_s):
         return 0.0, 0
-    # Jitter, or two eyes out of step, makes steps uneven; only a gap is far above most of them.
-    period_s = steps_s[steps_s <= 1.5 * np.quantile(steps_s, 0.6, method="lower")].mean()
+    # Dropped frames leave whole multiples of the period, however many of them there are.
+    shortest_s = np.median(steps_s[steps_s <= 1.3 * np.quantile(steps_s, 0.1)])
+    near_s = steps_s[steps_s < 4.5 * shortest_s]
+    periods = np.rint(near_s / shortest_s).clip(1)
+    whole = np.mean(abs(near_s / shortest_s - periods) < 0.2) > 0.9
+    if whole and np.mean(periods == 3) > 0.02:  # two eyes out of step give only ones and twos
+        period_s = near_s.sum() / periods.sum()
+    else:  # jitter makes steps uneven; only a gap is far above most of them
+        period_s = steps_s[steps_s <= 1.5 * np.quantile(steps_s, 0.6, method="lower")].mean()
     return 1 / period_s, max(round(steps_s.sum() / period_s) - len(steps_s), 0)

@@ -114,7 +114,7 @@ def test_pairs_allow_pupil_eye_numbers_and_empty_cells(tmp_path):
     ("read", "content", "message"),
     [
         (read_pairs, PAIRS + "0,right,1,2,95,3,4", "line 2: confidence '95' is not between"),
-        (load_lens, '{"dist_coeffs": [-0.3, 0.1, 0, 0]}', "no dist_coefs"),
+        (load_lens, '{"dist_cofs": [-0.3, 0.1, 0, 0]}', "no dist_coefs"),
         (read_pairs, PAIRS + "0,both,1,2,1,3,4", "line 2: eye 'both'"),
         (read_pairs, PAIRS + "0,left,1e200,2,1,3,4", "pupil_x '1e200' is too large"),
         (read_pairs, PAIRS + "0,left,1,2,1,,", "no row with a target"),
