@@ -92,7 +92,7 @@ class Summary:
             text = "no video"
             if camera in self.recording.cameras:
                 times_s = self.recording.frame_times(camera) / 1e9
-                rate_hz, missing = _rate_and_missing(times_s)
+                rate_hz, missing = rate_and_missing(times_s)
                 text = f"{len(times_s):,} frames at {rate_hz:.0f} Hz; {missing:,} missing"
             facts[f"{camera.capitalize()} camera"] = text
         return facts
@@ -104,7 +104,7 @@ class Summary:
         While the cameras are lost, samples come at a rate of their own, so they count by time.
         """
         steps_s, lost = np.diff(self.times_s), np.frombuffer(self._lost, bool)[1:]
-        rate_hz, missing = _rate_and_missing(np.r_[0, steps_s[~lost].cumsum()])
+        rate_hz, missing = rate_and_missing(np.r_[0, steps_s[~lost].cumsum()])
         counts = self._reasons.copy()
         if rate_hz:
             counts[NoGaze.CAMERA_LOST] = round(steps_s[lost].sum() * rate_hz)
@@ -142,7 +142,7 @@ def _steps(gaze_px: np.ndarray, lens: Lens | None) -> np.ndarray:
     return angles_deg(rays[:-1], rays[1:])
 
 
-def _rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
+def rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
     """The usual rate, and how many more readings would have filled the gaps at that rate."""
     steps_s = np.diff(times_s)
     steps_s = steps_s[steps_s > 0]
