@@ -14,6 +14,7 @@ from edge.core.status import Status
 from edge.daemon.control_socket import ask, find_socket
 
 POLL_S = 0.1
+WRITTEN_WITHIN_S = 0.3
 FITS = {
     "off": "unchecked",
     "checking": "unchecked, no gaze",
@@ -147,7 +148,9 @@ def restore(place: Path | None) -> None:
 @click.pass_obj
 def record(place: Path | None, name: str | None) -> None:
     """Start a recording, and print its folder."""
-    click.echo(ask(find_socket(place), "start_recording", name=name))
+    folder = ask(socket := find_socket(place), "start_recording", name=name)
+    _check_written(socket, "the recording failed")
+    click.echo(folder)
 
 
 @control.command("stop-recording")
@@ -162,7 +165,18 @@ def stop_recording(place: Path | None) -> None:
 @click.pass_obj
 def annotate(place: Path | None, label: str) -> None:
     """Mark this moment in the recording and the outputs."""
-    ask(find_socket(place), "annotate", time_ns=time.monotonic_ns(), content={"label": label})
+    socket = find_socket(place)
+    ask(socket, "annotate", time_ns=time.monotonic_ns(), content={"label": label})
+    _check_written(socket, "the annotation went to the outputs, but the recording has failed")
+
+
+def _check_written(socket: Path, trouble: str) -> None:
+    """The daemon answers before it writes, so a full disk shows only a little later."""
+    if (recording := ask(socket, "status")["recording"])["active"]:
+        time.sleep(WRITTEN_WITHIN_S)
+        recording = ask(socket, "status")["recording"]
+    if recording["error"]:
+        raise OSError(f"{trouble}: {recording['error']}")
 
 
 def _follow(socket: Path, as_json: bool, procedure: str, **arguments: Any) -> None:

@@ -78,6 +78,7 @@ class Placed:
 class Recording:
     active: bool
     name: str | None = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -39,13 +39,19 @@ def _as_recorded(name: CameraName, camera: CameraSettings) -> CameraSettings:
     return then if camera == camera.capture else camera
 
 
+def takes_recorded_calibration(settings: Settings) -> bool:
+    """Of a replayed recording: unless another is named, or its scene is turned or cropped anew."""
+    scene = settings.cameras.scene
+    named = settings.calibration.file or settings.calibration.wearer
+    return not (named or (scene and recording_of(scene) and scene != scene.capture))
+
+
 def first_calibration(settings: Settings) -> Calibration | None:
     """The one that was named; else a replayed recording's own; else the last wearer's."""
     named = settings.calibration.file or settings.calibration.wearer
     if not named and (recording := recording_of(next(iter(settings.cameras.eyes.values())))):
-        scene = settings.cameras.scene
         calibration = recording.calibration_at(0)
-        if calibration and scene and recording_of(scene) and scene != scene.capture:
+        if calibration and not takes_recorded_calibration(settings):
             log.warning("The recording's calibration is set aside: its scene is turned or cropped.")
             return None
         return calibration

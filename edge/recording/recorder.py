@@ -13,6 +13,7 @@ from typing import Any
 from calibration.model import Calibration
 from calibration.surface import Surface, Tags
 from edge import __version__
+from edge.core.errors import describe
 from edge.core.frame import Frame
 from edge.core.notices import (
     Annotation,
@@ -73,6 +74,7 @@ class Recorder(Service):
         self._lock = threading.Lock()
         self._spools: list[Spool] = []  # the last is the current one; others may still be writing
         self.name: str | None = None  # as it was asked for
+        self.failure: str | None = None  # why the last one did not start, or an earlier process's
         self._path: Path | None = None
         self._start_ns = self._unix_offset_ns = 0
         self._stored_calibration: Calibration | None = None
@@ -82,14 +84,20 @@ class Recorder(Service):
     def active(self) -> bool:
         return any(spool.accepting for spool in self._spools)
 
+    @property
+    def error(self) -> str | None:
+        return self.failure or (self._spools[-1].error if self._spools else None)
+
     def start(self, name: str | None = None) -> Path:
         with self._lock:
             if self.active:
                 raise ValueError(f"already recording to {self._path}; stop that first")
-            self._path = path = _new_folder(
-                self._folder, name or time.strftime("%Y-%m-%d_%H-%M-%S")
-            )
-            self.name = name
+            try:
+                path = _new_folder(self._folder, name or time.strftime("%Y-%m-%d_%H-%M-%S"))
+            except OSError as error:
+                self.failure = f"could not be started: {describe(error)}"
+                raise
+            self._path, self.name, self.failure = path, name, None
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
             self._stored_calibration, self._stored_surfaces = None, ()
             start_unix_ns = self._start_ns + self._unix_offset_ns
@@ -113,7 +121,7 @@ class Recorder(Service):
             "active": active,
             "path": str(self._path) if self._path else None,
             "seconds": (time.monotonic_ns() - self._start_ns) / 1e9 if active else 0.0,
-            "error": self._spools[-1].error if self._spools else None,
+            "error": self.error,
         }
 
     def wants_frames(self, camera: CameraName) -> bool:

@@ -29,6 +29,7 @@ from edge.daemon.settings import Settings
 from edge.inference.backends import Backend, choose_backend
 from edge.models.manifest import read_manifest
 from edge.pipeline.pipeline import Pipeline
+from edge.sources.footage import recording_of
 from edge.sources.replay import open_eyes
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,8 @@ def run_daemon(settings: Settings, seconds: float | None = None) -> None:
         elif settings.recording.at_start or (files and keeper.chosen and keeper.chosen.memories):
             _wait_until(side.ready.is_set, side, stop)
         ask_for_short_turns()
-        eyes = open_eyes(cameras.eyes, side.start_ns if files[1:] else None, systemd.present)
+        in_step = files[1:] or any(map(recording_of, cameras.eyes.values()))  # with its notices
+        eyes = open_eyes(cameras.eyes, side.start_ns if in_step else None, systemd.present)
         stack.callback(eyes.close)
         loop = FrameLoop(eyes, pipeline, keeper, senders, side, backend)
         _wait_until(lambda: eyes.files_are_open, side, stop)

@@ -27,6 +27,7 @@ from edge.daemon.link import Link
 from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
 from edge.daemon.mounting import checked_eyes, own_lens, own_marker_mm
 from edge.daemon.side.monitor import Monitor
+from edge.daemon.side.replayed import Replayed
 from edge.daemon.side.serial_commands import SerialCommands
 from edge.daemon.side.unfinished import ProcedureNote, Unfinished
 from edge.files.folders import state_folder
@@ -91,6 +92,7 @@ class DaemonControl:
             self._calibrator,
             self._slippage,
             self.recorder,
+            Replayed(briefing, keeper, lambda: link.board.start_ns, self._annotate),
             self.commands,
             EventService(keeper, self._announce),
             *self.outputs,
@@ -147,7 +149,9 @@ class DaemonControl:
     def annotate(self, time_ns: int, content: dict[str, Any], came_by: str | None = None) -> None:
         if len(self.notices) >= MAX_WAITING_NOTICES:
             raise ValueError("annotations are coming too fast; send fewer")
-        annotation = Annotation(time_ns, content, came_by)
+        self._annotate(Annotation(time_ns, content, came_by))
+
+    def _annotate(self, annotation: Annotation) -> None:
         self.recorder.store(annotation)  # now, as the caller's next request may be to stop
         self._announce(annotation)
 

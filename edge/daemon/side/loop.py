@@ -23,6 +23,7 @@ from edge.daemon.messages import (
     Message,
     Ready,
     Recording,
+    RecordingBroke,
     Report,
     Seated,
 )
@@ -104,7 +105,8 @@ class SideLoop:
         board.wants_left = self._services.wants_frames("left")
         board.wants_right = self._services.wants_frames("right")
         board.wants_every_frame = recorder.active
-        if (recording := Recording(recorder.active, recorder.name)) != self._recording:
+        recording = Recording(recorder.active, recorder.name, recorder.error)
+        if recording != self._recording:
             self._recording = recording
             self._link.send(recording)
         if (problem := self._keeper.problem or "") and problem != self._problem:
@@ -146,8 +148,9 @@ class SideLoop:
 
 def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
     loop = SideLoop(briefing, link, listener, stack)
+    loop.control.recorder.failure = briefing.recording.error
     if briefing.recording.active:
-        _start_recording(loop.control, briefing)
+        _start_recording(loop.control, briefing, link)
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())
@@ -158,13 +161,15 @@ def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitS
     return loop
 
 
-def _start_recording(control: DaemonControl, briefing: Briefing) -> None:
+def _start_recording(control: DaemonControl, briefing: Briefing, link: Link) -> None:
     try:
         control.start_recording(briefing.recording.name)
     except OSError as error:
         if not briefing.restarts:
             raise
-        log.error("The recording could not be resumed: %s", describe(error))
+        control.recorder.failure = why = f"could not be resumed: {describe(error)}"
+        log.error("The recording %s", why)
+        link.send(RecordingBroke(why))
 
 
 def main() -> None:
