@@ -10,6 +10,7 @@ where Detector2D's time does.
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,8 +30,11 @@ from benchmarks.daemon_stage import EYE_HZ, SCENE_HZ, Stage
 from benchmarks.table import format_table
 from calibration.lens import Lens
 from edge.calibrating.files import save_calibration
+from edge.calibrating.surfaces import SurfaceStore
 from edge.files.images import decode_jpeg, jpeg_size
 from edge.recording.matroska import MatroskaWriter
+from edge.simulator.headset import VirtualHeadset
+from edge.simulator.screen import SCREEN
 from firmware_bridge import GazeReader
 
 EYE_PX = 400
@@ -42,6 +46,7 @@ CASES = {
     "serial and UDP": (True, None, None),
     "console, calibrating": (True, "console", "serial and UDP"),
     "everything, flooded": (True, "everything", "UDP"),
+    "screen, client and VR": (False, "applications", "UDP"),
 }
 
 
@@ -85,6 +90,8 @@ def measure_files(jpegs: dict[str, list[bytes]], folder: Path, seconds: float) -
 
 def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: float) -> dict:
     serial, load, _ = CASES[case]
+    if load == "applications":
+        jpegs = _jpegs(VirtualHeadset("sim:blink_s=3,task=read"))
     with ExitStack() as stack:
         stage = Stage(jpegs, stack)
         right, left, scene = (camera.url for camera in stage.cameras.values())
@@ -93,6 +100,11 @@ def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: flo
         arguments += ["--console", 0] if load else []
         if load == "everything":
             arguments += ["--record", folder / "recordings", "--pupil-api", 0, "--lsl"]
+        if load == "applications":
+            vrchat = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            vrchat.bind(("127.0.0.1", 0))
+            arguments += ["--osc", "{}:{}".format(*vrchat.getsockname()), "--pupil-api", 0]
+            arguments += ["--surfaces", folder / "screen.json"]
         daemon = stack.enter_context(closing(rig.Daemon(*arguments)))
         while not all(camera.connections for camera in stage.cameras.values()):
             stage.play(0.1)
@@ -160,11 +172,16 @@ def _prepare(folder: Path) -> dict[str, list[bytes]]:
     (folder / "settings.toml").write_text(
         f'[calibration]\nfile = "calibration.json"\nfov_deg = {rig.WIDE_FOV_DEG}\nsweep_s = 4\n'
     )
+    SurfaceStore(folder / "screen.json").add(SCREEN.name, lambda _: SCREEN)
+    return _jpegs(rig.HEADSET)
+
+
+def _jpegs(headset: VirtualHeadset) -> dict[str, list[bytes]]:
     eye_times_s = np.arange(0, LOOP_S, 1 / EYE_HZ).tolist()
     return {
-        "right": rig.eye_jpegs("right", eye_times_s, EYE_PX),
-        "left": rig.eye_jpegs("left", eye_times_s, EYE_PX),
-        "scene": rig.scene_jpegs(np.arange(0, LOOP_S, 1 / SCENE_HZ).tolist()),
+        "right": rig.eye_jpegs("right", eye_times_s, EYE_PX, headset),
+        "left": rig.eye_jpegs("left", eye_times_s, EYE_PX, headset),
+        "scene": rig.scene_jpegs(np.arange(0, LOOP_S, 1 / SCENE_HZ).tolist(), headset),
     }
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from edge.daemon.control_socket import ask
+from firmware_bridge import GazeClient
 
 LSL_ON_LOOPBACK = (
     "[multicast]\nResolveScope = machine\nMachineAddresses = {127.0.0.1}\n"
@@ -70,9 +71,34 @@ def flood(status: dict[str, Any], _: Path) -> Iterator[str]:
         time.sleep(max(due_s - time.monotonic(), 0))
 
 
+def fetch_frames(status: dict[str, Any], _: Path) -> Iterator[str]:
+    return ("scene frames" for _ in GazeClient(status["console"]).frames())
+
+
+def fetch_samples(status: dict[str, Any], _: Path) -> Iterator[str]:
+    return ("samples" for _ in GazeClient(status["console"]).samples())
+
+
+def subscribe(status: dict[str, Any], _: Path) -> Iterator[str]:
+    """To what PsychoPy and hmd-eyes do, and to the scene."""
+    import zmq
+
+    context = zmq.Context()
+    remote, subscriber = context.socket(zmq.REQ), context.socket(zmq.SUB)
+    remote.connect(f"tcp://127.0.0.1:{status['pupil_api']}")
+    remote.send(b"SUB_PORT")
+    subscriber.connect(f"tcp://127.0.0.1:{remote.recv_string()}")
+    for topic in b"gaze.3d.", b"pupil.0.3d", b"pupil.1.3d", b"surfaces.", b"frame.world":
+        subscriber.subscribe(topic)
+    while True:
+        if subscriber.recv_multipart()[0].startswith(b"surfaces."):
+            yield "Pupil datums on the screen"
+
+
 LOADS: dict[str, list[Client]] = {
     "console": [open_page, calibrate],
     "everything": [open_page, flood],
+    "applications": [fetch_frames, fetch_samples, subscribe],
 }
 
 

@@ -37,15 +37,17 @@ def jpeg_of(pixels: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def eye_jpegs(eye: Any, times_s: Sequence[float], side_px: int) -> list[bytes]:
+def eye_jpegs(
+    eye: Any, times_s: Sequence[float], side_px: int, headset: VirtualHeadset = HEADSET
+) -> list[bytes]:
     noise = np.random.default_rng(0).integers(0, 6, (7, side_px, side_px), np.uint8)
-    drawn = (cv2.resize(HEADSET.pixels(eye, time_s), (side_px, side_px)) for time_s in times_s)
+    drawn = (cv2.resize(headset.pixels(eye, time_s), (side_px, side_px)) for time_s in times_s)
     return [jpeg_of(cv2.add(pixels, noise[n % len(noise)])) for n, pixels in enumerate(drawn)]
 
 
-def scene_jpegs(times_s: Sequence[float]) -> list[bytes]:
+def scene_jpegs(times_s: Sequence[float], headset: VirtualHeadset = HEADSET) -> list[bytes]:
     """1280×720."""
-    drawn = (cv2.resize(HEADSET.pixels("scene", time_s), (960, 720)) for time_s in times_s)
+    drawn = (cv2.resize(headset.pixels("scene", time_s), (960, 720)) for time_s in times_s)
     return [jpeg_of(cv2.copyMakeBorder(p, 0, 0, 160, 160, cv2.BORDER_REPLICATE)) for p in drawn]
 
 

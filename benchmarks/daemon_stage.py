@@ -88,7 +88,8 @@ class Stage:
                 packet, [(_, _, stamp)], _, _ = self.udp.recvmsg(256, 64)
                 seconds, nanoseconds = struct.unpack("ll", stamp)
                 offset_ns = max(time.time_ns() - time.monotonic_ns() for _ in range(2))
-                yield seconds * 10**9 + nanoseconds - offset_ns, packet
+                if packet[0] % 16 == wire.SAMPLE:  # its channels have come before it
+                    yield seconds * 10**9 + nanoseconds - offset_ns, packet
 
 
 def _sample(packet: bytes) -> GazeSample:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -49,10 +50,17 @@ def as_when_calibrated(
     moved, lens = dict(pairs), calibration.lens
     for name, eye in calibration.eyes.items():
         if distance_mm and name in pairs and (placement := eye.placement):
-            origin_mm = np.array(placement.origin_mm)
-            sights = unit(lens.rays(pairs[name].target_px) * distance_mm - origin_mm)
-            along = sights @ origin_mm
-            reach = np.sqrt(along**2 + placement.distance_mm**2 - origin_mm @ origin_mm) - along
-            target_px = lens.pixels(unit(origin_mm + reach[:, None] * sights))
+            points_mm = lens.rays(pairs[name].target_px) * distance_mm
+            points_mm = seen_at_distance(points_mm, placement.origin_mm, placement.distance_mm)
+            target_px = lens.pixels(unit(points_mm))
             moved[name] = replace(pairs[name], target_px=target_px)
     return moved
+
+
+def seen_at_distance(points_mm: np.ndarray, eye_mm: Any, distance_mm: float) -> np.ndarray:
+    """Where the eye's lines of sight through (n, 3) points are this far from the camera."""
+    origin_mm = np.array(eye_mm)
+    sights = unit(points_mm - origin_mm)
+    along = sights @ origin_mm
+    reach = np.sqrt(along**2 + distance_mm**2 - origin_mm @ origin_mm) - along
+    return origin_mm + reach[:, None] * sights

@@ -199,11 +199,12 @@ def test_a_snippet_runs(code, scratch):
     if "open_face_tracker" in code:
         pytest.skip("downloads the face detector")
     command = [sys.executable, "-u", "-c", scratch(code)]
-    if "5005" not in code and "50020" not in code:
+    if not re.search("5005|50020|8080", code):
         assert subprocess.run(command).returncode == 0
         return
+    console = f"--console 8080 --scene {SIM}"
     with (
-        streaming(scratch, "--pupil-api 50020" * ("50020" in code)),
+        streaming(scratch, "--pupil-api 50020" * ("50020" in code), console * ("8080" in code)),
         subprocess.Popen(command, stdout=subprocess.PIPE) as process,
     ):
         assert process.stdout.readline()  # a reader goes on for as long as the stream

@@ -1,16 +1,21 @@
 """A procedure under way: what the cameras have seen of it, and what the wearer should do next."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from calibration.lens import Lens, angles_deg
-from calibration.model import Eye
-from calibration.pairing import Trace
+from calibration.model import Calibration, Eye, MountedCamera
+from calibration.pairing import Trace, pair_traces
+from calibration.pairs import Pairs
 from calibration.placing import square_distance_mm
+from calibration.refusal import rarely_seen
 from edge.calibrating.markers import PRINTED_MM, TAG_SHARE, MarkerFinder
+from edge.calibrating.settings import CalibrationSettings
 from edge.core.frame import Frame
+from edge.core.services import Point
 from edge.core.status import Procedure, ProcedureStatus
 from firmware_bridge.sample import EYES, GazeSample
 
@@ -30,10 +35,13 @@ STARVED_S = 5.0  # of scene frames with no sample between them
 class Gathering:
     """Runs on the times of frames and samples, never on a clock."""
 
+    wants_scene = True
+
     def __init__(
         self, procedure: Procedure, points: int, sweep_s: float, lens: Lens, lens_known: bool
     ) -> None:
-        self.procedure, self.points = procedure, points
+        self.procedure, self.points, self.swept = procedure, points, not points
+        self.afresh = procedure == "calibrate"  # it needs no calibration to start from
         self.lens, self.lens_known = lens, lens_known
         self._needed_s = RECENTRE_S if procedure == "recentre" else sweep_s
         self._finder = MarkerFinder()
@@ -60,6 +68,10 @@ class Gathering:
     def starved(self) -> bool:
         """Even lost eye cameras give samples, so the process that makes them is stuck."""
         return self._unsampled_s > STARVED_S
+
+    def may_end(self) -> bool:
+        """When asked to finish. If not, it will soon be `done`."""
+        return True
 
     def add_sample(self, sample: GazeSample) -> None:
         self._unsampled_s = 0.0
@@ -94,6 +106,22 @@ class Gathering:
     def traces(self) -> tuple[dict[Eye, Trace], Trace]:
         eyes = {eye: _trace(rows) for eye, rows in self._eyes.items() if rows}
         return eyes, _trace(self._marker)
+
+    def pairs(self, current: Calibration | None) -> tuple[dict[Eye, Pairs], float]:
+        """With how late the marker's times are."""
+        eyes, marker = self.traces()
+        if not eyes:
+            raise rarely_seen("left or right", "in no sample")
+        one_look = self.procedure == "recentre"
+        return pair_traces(eyes, marker, self.lens, current, self.swept, one_look)
+
+    def starting_point(self, cameras: Mapping[Any, MountedCamera]) -> Calibration | None:
+        """What stands in for the calibration in force, if anything does."""
+        return None
+
+    def eyes_place(self, settings: CalibrationSettings) -> tuple[Point, float]:
+        """Their midpoint, and how far apart they are."""
+        return settings.eyes_mm, settings.ipd_mm
 
     def distance_mm(self, marker_mm: float | None) -> float | None:
         """Of the marker. A printed one has its usual width, but a screen's must be given."""

@@ -41,7 +41,7 @@ class Keeper:
         self.sketches: dict[Eye, list[Sketch]] = {}  # of the procedure under way
         self.cameras: Mapping[CameraName, MountedCamera] = {}  # those whose size is known
         self.placements: tuple[Placement, ...] = ()  # of the surfaces that the scene shows
-        self.awaits_scene = "scene" in devices  # gaze must be in its pixels
+        self.has_scene = self.awaits_scene = "scene" in devices  # gaze must be in its pixels
         self._devices, self._lenses = devices, lenses
         self._on_choice, self._on_seat = on_choice, on_seat
         self._checked: Collection[Eye] = ()

@@ -3,35 +3,41 @@
 import itertools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from calibration.fit import ASSUMED_FOV_DEG
 from calibration.lens import Lens
-from calibration.model import Calibration, Quality
+from calibration.model import Calibration, Eye, Quality
 from calibration.stored import Size
+from edge.calibrating.ahead import AheadGathering, Glances, rests_on_one_look
 from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.outcome import Outcome, conclude, interrupted
 from edge.calibrating.remembering import completed
 from edge.calibrating.settings import CalibrationSettings
+from edge.calibrating.told import FORWARD_LENS, ToldGathering
 from edge.calibrating.wearers import Wearers, made_with_real_cameras
 from edge.core.frame import Frame
 from edge.core.notices import NOUNS, Notice, ProcedureEnded, ProcedureStarted, ProcedureStopped
-from edge.core.services import Service
+from edge.core.services import Point, Service, Target
 from edge.core.status import CalibratorStatus, PlainQuality, Procedure, ProcedureResult
+from edge.core.view import View
 from firmware_bridge.sample import CameraName, GazeSample
 
 log = logging.getLogger(__name__)
 
 RECONNECT_NS = 1_500_000_000  # for subscribers to come back after a restart
+NO_SCENE = (
+    "no scene camera is delivering frames; add one with --scene, or let an application show targets"
+)
 
 
 class LiveCalibrator(Service):
     """Thread-safe. `announce` is called under its lock, and must not wait.
 
-    `lens` is the scene camera's own, if it has one.
+    `lens` is the scene camera's own, if it has one. `views` turn the eyes upright.
     """
 
     def __init__(
@@ -40,7 +46,9 @@ class LiveCalibrator(Service):
         keeper: Keeper,
         announce: Callable[[Notice], None],
         lens: Lens | None = None,
+        views: Mapping[Eye, View] | None = None,
     ) -> None:
+        self._views, self._glances = views or {}, Glances()
         self._settings, self._keeper, self._announce = settings, keeper, announce
         self._lenses = [lens] if lens and not settings.fov_deg else []
         if settings.intrinsics:
@@ -59,41 +67,38 @@ class LiveCalibrator(Service):
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
         with self._lock:
-            keeper = self._keeper
-            self._check_idle()
-            if keeper.rig == "webcam":
-                raise ValueError(
-                    "a webcam has no scene to see the marker; use gazed calibrate --face"
-                )
-            if procedure not in NOUNS or points not in POINTS:
-                raise ValueError("calibrate, validate or recentre, with 5 or 9 points or a sweep")
-            name = keeper.wearer if wearer is None else self._wearers.find(wearer)
-            if (scene := keeper.cameras.get("scene")) is None:
-                raise ValueError("no scene camera is delivering frames; add one with --scene")
-            if procedure == "calibrate":
-                lens, known = (
-                    self.scene_lens(scene.size),
-                    bool(self._lenses or self._settings.fov_deg),
-                )
-            else:
-                if name != keeper.wearer:
-                    self._check_usable(name, calibration := self._stored(name))
-                    self._switch(name, calibration)
-                current = keeper.require()
-                lens, known = current.lens, current.lens_known
+            name = self._wearer_for(procedure, wearer, points)
+            if procedure == "recentre" and not self._keeper.has_scene:
+                self._begin(self._look_ahead(name), name)
+                return
+            if "scene" not in self._keeper.cameras:
+                raise ValueError(NO_SCENE)
             points = 0 if procedure == "recentre" else points
-            self._gathering = Gathering(procedure, points, self._settings.sweep_s, lens, known)
-            self._next_wearer = name
-            self._gathered_sizes = {camera: it.size for camera, it in keeper.cameras.items()}
-            self._tell_of_interruption()
-            self._announce(ProcedureStarted(self._now_ns, procedure, name, points))
+            lens = self._lens_for(procedure, name)
+            self._begin(Gathering(procedure, points, self._settings.sweep_s, *lens), name)
+
+    def start_with_targets(
+        self,
+        procedure: Procedure,
+        wearer: str | None = None,
+        eyes_mm: tuple[Point, Point] | None = None,
+    ) -> None:
+        with self._lock:
+            name = self._wearer_for(procedure, wearer)
+            lens = self._lens_for(procedure, name)
+            self._begin(ToldGathering(procedure, *lens, self._settings, eyes_mm), name)
+
+    def add_targets(self, targets: Sequence[Target]) -> None:
+        with self._lock:
+            gathering = self._running()
+            if type(gathering) is not ToldGathering or self._fitting:
+                raise ValueError(f"this {NOUNS[gathering.procedure]} takes no targets")
+            gathering.add_targets(targets, self._now_ns)
 
     def finish(self) -> None:
         with self._lock:
-            gathering = self._running()
-            if self._fitting is None:
-                self._fitting = threading.Thread(target=self._fit, args=(gathering,), daemon=True)
-                self._fitting.start()
+            if (gathering := self._running()).may_end():
+                self._conclude(gathering)
 
     def cancel(self) -> None:
         with self._lock:
@@ -148,7 +153,8 @@ class LiveCalibrator(Service):
             )
 
     def wants_frames(self, camera: CameraName) -> bool:
-        return camera == "scene" and self._gathering is not None and self._fitting is None
+        gathering = None if self._fitting else self._gathering
+        return camera == "scene" and gathering is not None and gathering.wants_scene
 
     def on_frame(self, camera: CameraName, frame: Frame) -> None:
         with self._lock:
@@ -160,16 +166,62 @@ class LiveCalibrator(Service):
     def on_sample(self, sample: GazeSample) -> None:
         with self._lock:
             self._now_ns = sample.capture_ns
+            self._glances.add(sample)
             if self._now_ns > self._tell_at_ns:
                 self._tell_of_interruption()
             if self._gathering and not self._fitting:
                 self._gathering.add_sample(sample)
                 if self._gathering.done or self._resized():
-                    self.finish()
+                    self._conclude(self._gathering)
 
     def close(self) -> None:
         with self._lock:
             self._gathering = None
+
+    def _wearer_for(self, procedure: Procedure, wearer: str | None, points: int = 0) -> str:
+        self._check_idle()
+        if self._keeper.rig == "webcam":
+            raise ValueError("a webcam has no scene to see the marker; use gazed calibrate --face")
+        if procedure not in NOUNS or points not in POINTS:
+            raise ValueError("calibrate, validate or recentre, with 5 or 9 points or a sweep")
+        return self._keeper.wearer if wearer is None else self._wearers.find(wearer)
+
+    def _lens_for(self, procedure: Procedure, wearer: str) -> tuple[Lens, bool]:
+        """With whether it is known."""
+        if procedure != "calibrate":
+            current = self._calibration_of(wearer)
+            return current.lens, current.lens_known
+        if scene := self._keeper.cameras.get("scene"):
+            return self.scene_lens(scene.size), bool(self._lenses or self._settings.fov_deg)
+        if self._keeper.has_scene:
+            raise ValueError("the scene camera delivers no frames; mend it, or run without it")
+        return FORWARD_LENS, True
+
+    def _calibration_of(self, wearer: str) -> Calibration:
+        if wearer != self._keeper.wearer:
+            self._check_usable(wearer, calibration := self._stored(wearer))
+            self._switch(wearer, calibration)
+        return self._keeper.require()
+
+    def _look_ahead(self, wearer: str) -> Gathering:
+        """A calibration that targets have made is only moved, never replaced."""
+        had = self._keeper.chosen if wearer == self._keeper.wearer else self._stored(wearer)
+        afresh = had is None or rests_on_one_look(had)
+        if not afresh and self._calibration_of(wearer).lens != FORWARD_LENS:
+            raise ValueError(NO_SCENE)
+        return AheadGathering(self._settings, self._glances, self._views, afresh)
+
+    def _begin(self, gathering: Gathering, wearer: str) -> None:
+        self._gathering, self._next_wearer = gathering, wearer
+        self._gathered_sizes = {camera: it.size for camera, it in self._keeper.cameras.items()}
+        self._tell_of_interruption()
+        started = ProcedureStarted(self._now_ns, gathering.procedure, wearer, gathering.points)
+        self._announce(started)
+
+    def _conclude(self, gathering: Gathering) -> None:
+        if self._fitting is None:
+            self._fitting = threading.Thread(target=self._fit, args=(gathering,), daemon=True)
+            self._fitting.start()
 
     def _resized(self) -> CameraName | None:
         """A camera whose pixels no longer mean what they did earlier in the procedure."""
@@ -182,7 +234,7 @@ class LiveCalibrator(Service):
         try:
             with self._lock:
                 views, resized = self._keeper.cameras, self._resized()
-                current = None if gathering.procedure == "calibrate" else self._keeper.require()
+                current = None if gathering.afresh else self._keeper.require()
             if resized:
                 outcome = Outcome(f"The {resized} camera changed size. Try again.", "resized")
             else:

@@ -8,16 +8,16 @@ import numpy as np
 
 from calibration import fit
 from calibration.model import Calibration, Eye, MountedCamera, Quality
-from calibration.pairing import pair_traces
 from calibration.pairs import Pairs, Session
 from calibration.placing import as_when_calibrated, placed
-from calibration.refusal import Refused, layout_fault, rarely_seen
+from calibration.refusal import Refused, layout_fault
 from calibration.verdict import judge
 from edge.calibrating.gathering import Gathering
 from edge.calibrating.settings import CalibrationSettings
 
 # An eye that looks about rests for under a second, and must not pass for one on the marker.
 MIN_LOOK_S, LOOK_DEG, LOOK_SHARE = 1.5, 1.5, 0.8
+FROM_ONE_LOOK = "Gaze rests on this one look and the eye model, and may be a few degrees off."
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,10 @@ def conclude(
     settings: CalibrationSettings,
 ) -> Outcome:
     """Calibrates afresh if `current` is None; otherwise validates or recentres it."""
-    swept = not gathering.points
+    swept, one_look = gathering.swept, gathering.procedure == "recentre"
     try:
-        eyes, marker = gathering.traces()
-        if not eyes:
-            raise rarely_seen("left or right", "in no sample")
-        one_look = gathering.procedure == "recentre"
-        pairs, delay_s = pair_traces(eyes, marker, gathering.lens, current, swept, one_look)
+        current = current or gathering.starting_point(views)
+        pairs, delay_s = gathering.pairs(current)
         distance_mm = gathering.distance_mm(settings.marker_mm)
         if current is None:
             made = fit.calibrate(
@@ -53,12 +50,13 @@ def conclude(
             )
             made = made.model_copy(update={"scene_delay_s": delay_s})
             if distance_mm:
-                made = placed(made, distance_mm, settings.eyes_mm, settings.ipd_mm)
+                made = placed(made, distance_mm, *gathering.eyes_place(settings))
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if one_look:
             pairs = as_when_calibrated(current, pairs, distance_mm)
-            return Outcome("Recentred.", calibration=_recentred(current, pairs, views))
+            message = FROM_ONE_LOOK if gathering.afresh else "Recentred."
+            return Outcome(message, calibration=_recentred(current, pairs, views))
         return _validated(current, pairs, swept)
     except Refused as refusal:
         return Outcome(str(refusal), refusal.cause)

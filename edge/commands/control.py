@@ -101,7 +101,7 @@ def validate(place: Path | None, points: str | None, as_json: bool) -> None:
 @as_json
 @click.pass_obj
 def recentre(place: Path | None, as_json: bool) -> None:
-    """Correct a slip with one look at the marker."""
+    """Correct a slip with one look at the marker or, with no scene camera, straight ahead."""
     _follow(find_socket(place), as_json, "recentre")
 
 

@@ -30,7 +30,7 @@ def _output_options(command: Callable[..., None]) -> Callable[..., None]:
         kind: Any = (
             {"type": PORT} if row.option == "port" else {} if row.option else {"is_flag": True}
         )
-        metavar = row.option and row.option.upper()
+        metavar = "HOST:PORT" if row.option == "address" else row.option and row.option.upper()
         option = click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=row.help, **kind)
         command = option(command)
     return command
@@ -39,7 +39,7 @@ def _output_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.option("--config", type=PATH, metavar="FILE.toml", help="Settings; options override them.")
 @click.option("--eye", multiple=True, metavar="SOURCE", help="The right eye; again for the left.")
-@click.option("--scene", metavar="SOURCE", help="The scene camera, needed to calibrate live.")
+@click.option("--scene", metavar="SOURCE", help="The scene camera, which sees the marker.")
 @click.option("--calibration", type=PATH, metavar="FILE", help="Use this, not the stored one.")
 @click.option("--wearer", metavar="NAME", help="Whose stored calibration to use.")
 @click.option("--surfaces", type=PATH, metavar="FILE", help="Use these, not the stored ones.")

@@ -1,13 +1,23 @@
 """The two contracts of slow work: what a service is told, and what it may ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from edge.core.frame import Arrival, Frame
 from edge.core.notices import Notice
 from edge.core.status import Procedure, Status
 from firmware_bridge.sample import CameraName, GazeSample
+
+Point = tuple[float, float, float]  # millimetres from the scene camera or the head; y is down
+
+
+class Target(NamedTuple):
+    """Where an application shows what the wearer must look at, from when and for how long."""
+
+    time_ns: int
+    point_mm: Point
+    duration_s: float = 0.0
 
 
 class Service:
@@ -70,6 +80,16 @@ class Control(Protocol):
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
         """`points` is 5 or 9 for a marker that steps across a screen, 0 for a head sweep."""
+
+    def start_with_targets(
+        self,
+        procedure: Procedure,
+        wearer: str | None = None,
+        eyes_mm: tuple[Point, Point] | None = None,
+    ) -> None:
+        """An application shows the targets. `eyes_mm` places the right eye and the left."""
+
+    def add_targets(self, targets: Sequence[Target]) -> None: ...
 
     def finish(self) -> None:
         """Ends the procedure under way and uses what it has gathered."""

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
+from edge.core.frame import Frame
 from edge.files.jpeg_habits import without_habits
 
 MAX_PIXELS = 64_000_000
+SENT_QUALITY = 85
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
 
@@ -70,6 +72,18 @@ def read_image(path: Path, colour: bool) -> np.ndarray:
     if colour:
         return np.ascontiguousarray(np.asarray(image.convert("RGB"))[..., ::-1])
     return np.array(image if image.mode == "L" else image.convert("L"))
+
+
+def encode_jpeg(pixels: np.ndarray, quality: int) -> bytes:
+    pixels = np.ascontiguousarray(np.atleast_3d(pixels))
+    if pixels.shape[2] == 1:
+        return simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray")
+    return simplejpeg.encode_jpeg(pixels, quality, "BGR", "420")
+
+
+def jpeg_of(frame: Frame) -> bytes:
+    """The camera's own, if it sent one."""
+    return frame.jpeg or encode_jpeg(frame.pixels, SENT_QUALITY)
 
 
 def jpeg_size(data: bytes) -> tuple[int, int]:

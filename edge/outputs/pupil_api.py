@@ -3,13 +3,12 @@
 import logging
 import math
 import time
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import msgpack
 
 from edge import __version__
+from edge.core.frame import Frame
 from edge.core.notices import (
     Annotation,
     Event,
@@ -18,10 +17,15 @@ from edge.core.notices import (
     RecordingStarted,
     RecordingStopped,
 )
+from edge.core.view import View
+from edge.outputs import pupil_3d, pupil_frames
 from edge.outputs.output import Host, Output
+from edge.outputs.pupil_requests import Requests, Unhonoured
 from edge.outputs.pupil_sockets import PupilSockets
 from edge.outputs.pupil_surfaces import SurfaceTopics
+from edge.outputs.sights import Aim
 from edge.outputs.table import PupilApiSettings
+from edge.pipeline.eye_model import optics_of
 from edge.recording.layout import MALFORMED, finite
 from edge.recording.pupil_terms import (
     EYE_OF_ID,
@@ -31,9 +35,14 @@ from edge.recording.pupil_terms import (
     gaze_eye_ids,
     norm_from_px,
 )
-from firmware_bridge.sample import GazeSample
+from firmware_bridge.sample import CameraName, GazeSample
 
 MAX_ANNOTATION_SKEW_S = 3600  # further from now than this, the sender is on another clock
+REMIND_S = 10.0
+_NO_IMAGES = (
+    "frames are not sent while this API listens beyond loopback, because it has no token; "
+    "use gazed's own client"
+)
 _SUBJECT_OF_COMMAND = {
     "R": "recording.should_start",
     "r": "recording.should_stop",
@@ -50,6 +59,7 @@ class PupilApi(Output):
         self._control, self._keeper, self._remember = host.control, host.keeper, host.remember
         ports, offset_s = host.recall() or ((0, 0, 0), 0.0)
         self._clock_offset_s: float = offset_s
+        self._cuts, self._requests = host.cuts, Requests(host.control, self._time_ns)
         self._fixations = 0
         self._surfaces = SurfaceTopics(host.keeper)
         self._logged_s = -math.inf
@@ -59,23 +69,48 @@ class PupilApi(Output):
         self._sockets.start()
         log.info("Pupil API: tcp://%s:%d", settings.host, self.address)
 
+    def wants_frames(self, camera: CameraName) -> bool:
+        return self._sockets.on_loopback and self._sockets.wants(pupil_frames.TOPICS[camera])
+
+    def on_frame(self, camera: CameraName, frame: Frame) -> None:
+        if not self._sockets.has_room_for_images():
+            self._warn_now_and_then("frames are dropped, because a subscriber does not read them")
+            return
+        topic, format_ = pupil_frames.TOPICS[camera], self._requests.frame_format
+        fields = pupil_frames.frame_fields(frame, format_)
+        packed = _packed(topic, timestamp=self._timestamp(frame.capture_ns), **fields)
+        self._sockets.publish_image(packed, pupil_frames.image_of(frame, format_))
+
     def on_sample(self, sample: GazeSample) -> None:
-        timestamp, pupils = self._timestamp(sample.capture_ns), {}
+        self._sockets.take_subscriptions()
+        if not self._sockets.subscribed:
+            return
+        if not self._sockets.on_loopback and any(
+            map(self._sockets.wants, pupil_frames.TOPICS.values())
+        ):
+            self._warn_now_and_then(_NO_IMAGES)
+        timestamp, flat, solid = self._timestamp(sample.capture_ns), {}, {}
         for id_, eye in eyes_by_id(sample).items():
-            if camera := self._keeper.cameras.get(EYE_OF_ID[id_]):
-                pupils[id_] = datum_from_eye(eye, id_, timestamp, camera.size)
-                self._publish(pupils[id_]["topic"], **pupils[id_])
+            if camera := self._keeper.cameras.get(name := EYE_OF_ID[id_]):
+                optics = optics_of(self._cuts.get(name, View()), camera.size)
+                flat[id_] = datum_from_eye(eye, id_, timestamp, camera.size)
+                flat[id_] |= pupil_3d.pupil_fields(eye, optics)
+                solid[id_] = flat[id_] | {"topic": f"pupil.{id_}.3d", "method": pupil_3d.METHOD}
+                self._offer(flat[id_])
+                self._offer(solid[id_])
         if (ids := gaze_eye_ids(sample)) and (size := self._scene_size()):
-            x, y = sample.gaze_x, sample.gaze_y
-            self._publish(
-                topic := f"gaze.2d.{''.join(map(str, ids))}.",
-                timestamp=timestamp,
-                norm_pos=(0.0, 0.0) if x is None or y is None else norm_from_px(x, y, size),
-                confidence=sample.confidence if sample.valid else 0.0,
-                base_data=[pupils[id_] for id_ in ids if id_ in pupils],
-            )
-            for datum in self._surfaces.datums(sample, topic, timestamp):
-                self._publish(datum["topic"], **datum)
+            x, y, eyes = sample.gaze_x, sample.gaze_y, "".join(map(str, ids))
+            gaze = {
+                "timestamp": timestamp,
+                "norm_pos": (0.0, 0.0) if x is None or y is None else norm_from_px(x, y, size),
+                "confidence": sample.confidence if sample.valid else 0.0,
+                **pupil_3d.gaze_fields(sample, ids, Aim.of(sample, self._keeper.in_force)),
+            }
+            for topic, pupils in (f"gaze.2d.{eyes}.", flat), (f"gaze.3d.{eyes}.", solid):
+                base_data = [pupils[id_] for id_ in ids if id_ in pupils]
+                self._offer(gaze | {"topic": topic, "base_data": base_data})
+            for datum in self._surfaces.datums(sample, f"gaze.3d.{eyes}.", timestamp):
+                self._offer(datum)
 
     def on_notice(self, notice: Notice) -> None:
         subject, timestamp = notice.subject, self._timestamp(notice.time_ns)
@@ -109,6 +144,9 @@ class PupilApi(Output):
     def _timestamp(self, time_ns: int) -> float:
         return time_ns / 1e9 + self._clock_offset_s
 
+    def _time_ns(self, timestamp: float) -> int:
+        return round((timestamp - self._clock_offset_s) * 1e9)
+
     def _scene_size(self) -> tuple[int, int] | None:
         """None while uncalibrated, when Capture has no gaze either."""
         if not (calibration := self._keeper.in_force):
@@ -117,8 +155,12 @@ class PupilApi(Output):
         return scene.size if scene else calibration.lens.resolution
 
     def _publish(self, topic: str, /, **fields: Any) -> None:
-        packed = msgpack.packb({**fields, "topic": topic}, default=str, unicode_errors="replace")
-        self._sockets.publish([topic.encode(), packed])
+        self._sockets.publish(_packed(topic, **fields))
+
+    def _offer(self, datum: dict[str, Any]) -> None:
+        """Spares the packing of what nobody has subscribed to."""
+        if self._sockets.wants(datum["topic"]):
+            self._publish(datum["topic"], **datum)
 
     def _notify(self, subject: str, timestamp: float, **fields: Any) -> None:
         self._publish(f"notify.{subject}", subject=subject, timestamp=timestamp, **fields)
@@ -158,7 +200,7 @@ class PupilApi(Output):
                 subject = _SUBJECT_OF_COMMAND[command]
                 fields = {"session_name": name} if name else {}
                 self._notify(subject, self._timestamp(time.monotonic_ns()), **fields)
-                self._obey(subject, name)
+                self._obey(subject, fields)
                 return "OK"
         return "Unknown command."
 
@@ -176,46 +218,50 @@ class PupilApi(Output):
         try:
             if frames[0].startswith(b"notify."):
                 datum = msgpack.unpackb(frames[1], strict_map_key=False)
-                self._obey(datum["subject"], str(datum.get("session_name") or ""))
+                if unhonoured := self._obey(str(datum["subject"]), datum):
+                    return f"Message forwarded. {unhonoured}"
             elif frames[0].startswith(b"annotation"):
                 self._annotate(msgpack.unpackb(frames[1], strict_map_key=False))
         except MALFORMED as error:
+            self._warn(f"{frames[0][:60].decode(errors='replace')} was not understood: {error!r}")
             return f"Message forwarded, but not understood: {error!r}"
         return "Message forwarded."
 
-    def _obey(self, subject: str, session_name: str) -> None:
-        """The reply only acknowledges receipt, so a refusal is published and logged."""
-        actions: dict[str, Callable[[], object]] = {
-            "recording.should_start": partial(self._control.start_recording, session_name or None),
-            "recording.should_stop": self._control.stop_recording,
-            "calibration.should_start": partial(self._control.start, "calibrate"),
-            "calibration.should_stop": self._control.finish,
-            "validation.should_start": partial(self._control.start, "validate"),
-            "validation.should_stop": self._control.finish,
-        }
-        if subject not in actions:
-            return
+    def _obey(self, subject: str, datum: dict[str, Any]) -> str | None:
+        """Publishes and logs a refusal. Returns it if gazed could never do what was asked."""
         try:
-            actions[subject]()
+            self._requests.obey(subject, datum)
         except (ValueError, OSError) as error:
-            self._warn(f"{subject} was refused: {error}")
+            self._warn(refusal := f"{subject:.60} was refused: {error}")
+            if isinstance(error, Unhonoured):
+                return refusal
             if subject.endswith(".should_start"):
                 failed = subject.replace("should_start", "failed")
                 self._notify(failed, self._timestamp(time.monotonic_ns()), reason=str(error))
+        return None
 
     def _annotate(self, datum: dict[str, Any]) -> None:
         details, time_ns = annotation_details(datum), time.monotonic_ns()
         now = self._timestamp(time_ns)
         timestamp = finite(datum.get("timestamp", now))
         if abs(timestamp - now) <= MAX_ANNOTATION_SKEW_S:
-            time_ns = round((timestamp - self._clock_offset_s) * 1e9)
+            time_ns = self._time_ns(timestamp)
         else:
             details["sender_timestamp"] = timestamp
             self._warn("an annotation is on another clock, so it is dated on arrival; use t or T")
         self._control.annotate(time_ns, details, came_by=__name__)
+
+    def _warn_now_and_then(self, message: str) -> None:
+        if time.monotonic() - self._logged_s > REMIND_S:
+            self._warn(message)
 
     def _warn(self, message: str) -> None:
         self._publish("logging.warning", levelname="WARNING", name="gazed", msg=message)
         if time.monotonic() - self._logged_s > 1:  # a flood must not fill the log
             self._logged_s = time.monotonic()
             log.warning("Pupil API: %s", message)
+
+
+def _packed(topic: str, /, **fields: Any) -> list[bytes]:
+    datum = {**fields, "topic": topic}
+    return [topic.encode(), msgpack.packb(datum, default=str, unicode_errors="replace")]

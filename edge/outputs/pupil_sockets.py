@@ -1,20 +1,26 @@
 """The three ZeroMQ sockets of Pupil Core's Network API."""
 
+import ipaddress
 import logging
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 import zmq
 
+from edge.outputs.pupil_subscriptions import Subscriptions
 from edge.outputs.table import PupilApiSettings
 
 MAX_MESSAGE_BYTES = 2**16
 MAX_MESSAGES_PER_S = 1000  # faster clients wait, so that a flood cannot starve the recorder
 BURST_S = 0.2
 QUEUED_PER_SUBSCRIBER = 4000  # one that falls further behind loses messages; no other does
+QUEUED_IMAGE_BYTES = 2**26  # ZeroMQ counts only messages, which would let images fill the memory
+_SUBSCRIPTIONS_A_TURN = 32
 _QUEUED_PER_SENDER = 16
 _HANG_UP_BYTES = 2**20
 
@@ -40,7 +46,7 @@ class PupilSockets:
             host = settings.host if ":" in settings.host else socket.gethostbyname(settings.host)
             self._requests, self.port = self._bind(zmq.REP, host, settings.port, earlier_ports[0])
             self._incoming, self.pub_port = self._bind(zmq.SUB, host, 0, earlier_ports[1])
-            self._outgoing, self.sub_port = self._bind(zmq.PUB, host, 0, earlier_ports[2])
+            self._outgoing, self.sub_port = self._bind(zmq.XPUB, host, 0, earlier_ports[2])
         except (zmq.ZMQError, OSError) as error:
             self._context.destroy()
             raise OSError(
@@ -48,7 +54,11 @@ class PupilSockets:
                 f"({error.strerror}); stop what uses it, or choose another port or host"
             ) from error
         self._incoming.subscribe(b"")
-        self._outgoing_lock = threading.Lock()
+        self._outgoing_lock = threading.RLock()
+        self._subscriptions = Subscriptions(settings.prefixes_bring_3d)
+        self._images: deque[tuple[zmq.MessageTracker, int]] = deque()
+        self._image_bytes = 0
+        self.on_loopback = _is_loopback(host)
 
     def start(self) -> None:
         threading.Thread(target=self._serve, daemon=True).start()
@@ -57,7 +67,41 @@ class PupilSockets:
         """From any thread. Never waits for a subscriber."""
         with self._outgoing_lock:
             if not self._outgoing.closed:
+                self.take_subscriptions()
                 self._outgoing.send_multipart(frames)
+
+    def publish_image(self, frames: list[bytes], image: bytes) -> None:
+        tracked = zmq.Frame(image, track=True, copy=False)
+        assert tracked.tracker
+        self._images.append((tracked.tracker, len(image)))
+        self._image_bytes += len(image)
+        with self._outgoing_lock:
+            self._outgoing.send_multipart([*frames, tracked], copy=False)
+
+    def has_room_for_images(self) -> bool:
+        while self._images and self._images[0][0].done:
+            self._image_bytes -= self._images.popleft()[1]
+        return self._image_bytes < QUEUED_IMAGE_BYTES
+
+    @property
+    def subscribed(self) -> bool:
+        return bool(self._subscriptions)
+
+    def wants(self, topic: str) -> bool:
+        with self._outgoing_lock:
+            return self._subscriptions.want(topic)
+
+    def take_subscriptions(self) -> None:
+        """An option of the socket applies to the subscriber whose message was read last."""
+        with self._outgoing_lock:
+            for _ in range(_SUBSCRIPTIONS_A_TURN):
+                if not cast(int, self._outgoing.getsockopt(zmq.EVENTS)) & zmq.POLLIN:
+                    break
+                message = self._outgoing.recv()
+                if (added := message[:1] == b"\1") or message[:1] == b"\0":
+                    option = zmq.SUBSCRIBE if added else zmq.UNSUBSCRIBE
+                    for prefix in self._subscriptions.change(message[1:], added):
+                        self._outgoing.setsockopt(option, prefix)
 
     def close(self) -> None:
         with self._outgoing_lock:
@@ -67,6 +111,8 @@ class PupilSockets:
     def _bind(self, kind: int, host: str, port: int, earlier: int) -> tuple[zmq.Socket, int]:
         bound = self._context.socket(kind)
         bound.ipv6 = ":" in host
+        if kind == zmq.XPUB:
+            bound.xpub_manual = True
         address = f"tcp://[{host}]" if bound.ipv6 else f"tcp://{host}"
         if earlier:
             with suppress(zmq.ZMQError):  # another program may have taken it meanwhile
@@ -99,3 +145,9 @@ class PupilSockets:
         except Exception as error:  # a client with no reply would wait for ever
             log.exception("a Pupil API request failed")
             return f"Failed: {error}"
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return False

@@ -13,6 +13,7 @@ from calibration.model import Calibration
 from edge.calibrating.files import save_calibration
 from edge.core.notices import Notice
 from edge.files.atomic import sync, write_atomically
+from edge.files.images import encode_jpeg
 from edge.recording import layout
 from edge.recording.matroska import MatroskaWriter
 from firmware_bridge.sample import CameraName, GazeSample
@@ -65,7 +66,7 @@ class RecordingWriter:
         self, camera: CameraName, image: bytes | np.ndarray, capture_ns: int, sequence: int
     ) -> None:
         quality = SCENE_QUALITY if camera == "scene" else EYE_QUALITY
-        jpeg = _encode(image, quality) if isinstance(image, np.ndarray) else image
+        jpeg = encode_jpeg(image, quality) if isinstance(image, np.ndarray) else image
         if camera not in self._videos:
             height, width, *_ = simplejpeg.decode_jpeg_header(jpeg, strict=False)
             self._videos[camera] = (
@@ -103,10 +104,3 @@ class RecordingWriter:
         if columns:
             file.write(layout.line_from_cells(columns).encode())
         return file
-
-
-def _encode(pixels: np.ndarray, quality: int) -> bytes:
-    pixels = np.ascontiguousarray(np.atleast_3d(pixels))
-    if pixels.shape[2] == 1:
-        return simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray")
-    return simplejpeg.encode_jpeg(pixels, quality, "BGR", "420")

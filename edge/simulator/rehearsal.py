@@ -33,14 +33,16 @@ class Rehearsal:
         headset: VirtualHeadset,
         settings: CalibrationSettings,
         see: Callable[[Eye, float], EyeSample] | None = None,
+        scene: bool = True,
     ) -> None:
         self.headset, self._see = headset, see
         self.notices: list[Notice] = []
         self.time_s = 0.0
         lens, views = told_lens(headset.options), dict.fromkeys(EYES, View())
         wearer = Wearers(settings.folder).current(settings)
-        self.keeper = Keeper("headset", {"right": "", "left": ""}, wearer=wearer)
-        self.keeper.resize("scene", SCENE_SIZE)
+        cameras: tuple[CameraName, ...] = (*EYES, "scene") if scene else EYES
+        self.keeper = Keeper("headset", dict.fromkeys(cameras, ""), wearer=wearer)
+        self.keeper.resize("scene", SCENE_SIZE if scene else None)
         for eye in EYES:
             self.keeper.resize(eye, (EYE_SIZE_PX, EYE_SIZE_PX))
         settings = settings.with_marker(headset.options.marker_mm)

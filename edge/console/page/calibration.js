@@ -52,7 +52,7 @@ export function showCalibration(newest) {
   if (mine && mine.statusesLeft-- <= 0 && !procedure) mine = null;
   if (mine?.cancelled && procedure) api("cancel", {}).catch(() => {});
   [status, answering] = [newest, true];
-  showWearer(status.calibration, showProgress());
+  showWearer(status.calibration, showProgress(), "scene" in status.cameras);
 }
 
 function showProgress() {
@@ -62,7 +62,8 @@ function showProgress() {
   $("running").hidden = !busy;
   $("finish").disabled = !running || running.fitting;
   $("progress").value = running?.progress ?? 0;
-  const waiting = mine?.countdown ? `Look at the marker's dot: ${mine.countdown}` : "Starting";
+  const where = status?.cameras.scene ? "at the marker's dot" : "straight ahead";
+  const waiting = mine?.countdown ? `Look ${where}: ${mine.countdown}` : "Starting";
   say($("guidance"), running ? sentence(running.advice) : waiting);
 
   const showsMarker = Boolean(mine?.onScreen && !mine.cancelled);

@@ -19,7 +19,7 @@ let drawn = "";
 const folded = (name) => name.normalize().toUpperCase().toLowerCase();
 export const typedWearer = () => $("wearer").value.trim();
 
-export function showWearer(newest, busy) {
+export function showWearer(newest, busy, hasScene) {
   const switched = newest.wearer !== calibration?.wearer;
   calibration = newest;
   const { wearer, wearers, calibrated, quality, problem, result, can_restore } = calibration;
@@ -34,7 +34,8 @@ export function showWearer(newest, busy) {
   const waiting = calibrated ? ` Until then, ${wearer} stays in force.` : "";
   const isNew = typed && another && !isStored(typed);
   say($("newcomer"), isNew && `${typed} is new. Press Calibrate.${waiting}`);
-  $("validate").disabled = $("recentre").disabled = !calibrated || another;
+  $("validate").disabled = !calibrated || another;
+  $("recentre").disabled = (hasScene && !calibrated) || another; // a look ahead needs no calibration
   $("restore").hidden = !can_restore || another;
 
   const theirs = result && !busy && (!another || folded(result.wearer) === folded(typed));

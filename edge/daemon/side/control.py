@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -21,7 +21,7 @@ from edge.core.notices import (
     ProcedureStopped,
     RecordingStopped,
 )
-from edge.core.services import Control, Services
+from edge.core.services import Control, Point, Services, Target
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
 from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
@@ -63,7 +63,7 @@ class DaemonControl:
 
         self._monitor = Monitor()
         marked = settings.calibration.with_marker(own_marker_mm(settings.cameras.scene))
-        self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens)
+        self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens, cuts)
         self._slippage = Slippage(keeper, checked_eyes(settings), self._announce)
         self.recorder = Recorder(folder, self._announce, lambda: keeper.in_force, about)
         self._surfaces = SurfaceFinder(
@@ -124,6 +124,17 @@ class DaemonControl:
 
     def start(self, procedure: Procedure, wearer: str | None = None, points: int = 0) -> None:
         self._calibrator.start(procedure, wearer, points)
+
+    def start_with_targets(
+        self,
+        procedure: Procedure,
+        wearer: str | None = None,
+        eyes_mm: tuple[Point, Point] | None = None,
+    ) -> None:
+        self._calibrator.start_with_targets(procedure, wearer, eyes_mm)
+
+    def add_targets(self, targets: Sequence[Target]) -> None:
+        self._calibrator.add_targets(targets)
 
     def finish(self) -> None:
         self._calibrator.finish()

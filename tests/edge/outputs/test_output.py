@@ -26,7 +26,7 @@ def test_an_output_that_raises_fails_alone_and_is_opened_again(monkeypatch, retr
 
     monkeypatch.setattr("edge.console.live.LiveView.add_sample", fussy)
     monkeypatch.setattr(output, "RETRY_S", retry_s)
-    host = Host(Mock(), None, {}, None)
+    host = Host(Mock(), Mock(), {}, Mock())
     console = Guarded("console", OUTPUTS["console"].settings(port=0), host)
     shown, listener, failures = [], Listener(), []
     services = Services(console, listener)

@@ -81,7 +81,7 @@ def test_subscribers_and_their_clock_outlive_the_side_process():
             assert daemon.ask("status")["side_restarts"] == 1
             now_s = float(request(before["pupil_api"], b"t"))
             assert 0 < now_s - 1e9 < 300
-            wait_for(lambda: subscription.recv_new_message(30_000).payload["timestamp"] > now_s)
+            wait_for(lambda: last(subscription, "pupil.0.2d")["timestamp"] > now_s)
         device.disconnect()
 
 
@@ -110,7 +110,9 @@ def test_pupils_and_gaze_are_right(live, device):
         assert (datum["confidence"] > 0) == sample.valid
     blinks = [datum for datum in data if datum["topic"] == "blinks"]
     assert {blink["type"] for blink in blinks} == {"onset", "offset"}
-    assert all(samples[b["timestamp"]].reason == "closed" for b in blinks if b["type"] == "onset")
+    for onset_s in (blink["timestamp"] for blink in blinks if blink["type"] == "onset"):
+        closing_s = [live.headset.time_s(round(onset_s * 1e9)) + later_s for later_s in (0, 0.08)]
+        assert min(live.headset.truth(time_s).openness for time_s in closing_s) < 0.1
 
 
 def test_setting_the_clock_shifts_only_this_output(live, device):

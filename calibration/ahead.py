@@ -1,0 +1,70 @@
+"""Maps from a single look straight ahead, for eyes whose balls the eye model has found.
+
+The look fixes where forward is. Which way is up it cannot tell: the cameras are taken to be level
+on average, and only their turn against each other is measured.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.ball import STRETCH
+from calibration.ball_fit import USUAL_PERSPECTIVE
+from calibration.eyeball import EyeMap
+from calibration.lens import unit
+from calibration.model import Eye
+
+MIN_STEP, MIN_STEPS = 0.05, 4  # a glance of about 3 degrees, and how many show the cameras' turn
+
+
+class SeenEye(NamedTuple):
+    """Pixels are those of the delivered frame."""
+
+    centre_px: tuple[float, float]  # of the ball
+    radius_px: float
+    upright: np.ndarray  # (2, 2), from a step in pixels to one in a view that faces the eye
+    ahead_px: np.ndarray  # the pupil during the look
+    earlier_px: np.ndarray  # (n, 2) pupils at instants that the eyes share; NaN if unseen
+
+
+def maps_from_look(eyes: Mapping[Eye, SeenEye]) -> dict[Eye, EyeMap]:
+    maps = {name: _level_map(eye) for name, eye in eyes.items()}
+    if len(maps) < 2:
+        return maps
+    left, right = (_steps(maps[name], eyes[name].earlier_px) for name in ("left", "right"))
+    shared = np.fmin(abs(left), abs(right)) > MIN_STEP
+    turns = np.angle(left[shared] * right[shared].conj())
+    if len(turns := turns[np.isfinite(turns)]) < MIN_STEPS:
+        return maps
+    half = float(np.median(turns)) / 2
+    return {"right": _rolled(maps["right"], half), "left": _rolled(maps["left"], -half)}
+
+
+def _level_map(eye: SeenEye) -> EyeMap:
+    strain = np.diag([1 + STRETCH[0], 1 - STRETCH[0]])
+    facing = np.diag([-1, 1])  # the wearer's right is the camera's left
+    ball = EyeMap(
+        centre_px=eye.centre_px,
+        to_ball=(facing @ strain @ eye.upright / eye.radius_px).tolist(),
+        perspective=USUAL_PERSPECTIVE,
+        to_scene=np.eye(3).tolist(),
+    )
+    forward = ball.rays(eye.ahead_px[None])[0]
+    down = unit(np.cross(forward, (1, 0, 0)))
+    return _turned(ball, np.array([np.cross(down, forward), down, forward]))
+
+
+def _steps(eye: EyeMap, pupils_px: np.ndarray) -> np.ndarray:
+    """Both eyes make the same steps, whatever the distance and however the headset has slipped."""
+    rays = eye.rays(pupils_px)
+    return np.diff(rays[:, 0] + 1j * rays[:, 1])
+
+
+def _rolled(eye: EyeMap, angle: float) -> EyeMap:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return _turned(eye, np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]))
+
+
+def _turned(eye: EyeMap, turn: np.ndarray) -> EyeMap:
+    return EyeMap(**dict(eye) | {"to_scene": (turn @ eye.to_scene).tolist()})
