@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -21,38 +22,64 @@ def trace(
     axis_s: Axis,
     lines: dict[str, np.ndarray],
     unit: str = "px",
+    downwards: bool = False,
 ) -> str:
-    """Each bin of time shows its extremes, so that no spike is lost in a long recording."""
+    """Each bin of time shows its extremes, so that no spike is lost in a long recording.
+
+    A vertical position grows `downwards`, as it does in the images and the heat map.
+    """
     lines = {name: values for name, values in lines.items() if np.isfinite(values).any()}
     if not lines:
         return ""
     ranges = [np.nanquantile(values, [0.002, 0.998]) for values in lines.values()]
     margin = 1 if unit == "px" else 0
     low, high = np.floor(np.min(ranges) - margin), np.floor(np.max(ranges) + margin) + 1
+    top, bottom = (low, high) if downwards else (high, low)
     each_s = times_s if isinstance(times_s, Mapping) else dict.fromkeys(lines, times_s)
     paths = [
-        _path(np.interp(each_s[name], axis_s, (0, 1)), (high - values) / (high - low))
+        _path(np.interp(each_s[name], axis_s, (0, 1)), (values - top) / (bottom - top))
         for name, values in lines.items()
     ]
     legend = "".join(f'<i class="line{n}">{name}</i>' for n, name in enumerate(lines))
-    shapes = "".join(f'<path class="line{n}" d="{path}"/>' for n, path in enumerate(paths))
+    shapes = "".join(
+        f'<path class="line{n}" data-name="{name}" d="{path}"/>'
+        for n, (name, path) in enumerate(zip(lines, paths, strict=True))
+    )
+    unit = unit if unit[0] == "°" else f" {unit}"
+    scale = "".join(f"<span>{value:g}{unit}</span>" for value in (top, (top + bottom) / 2, bottom))
     return _lane(
-        f"{title}, {low:g} to {high:g}{unit if unit[0] == '°' else ' ' + unit} {legend}",
-        "trace",
-        shapes,
+        f"{title}{', downwards' if downwards else ''} {legend}<output></output>",
+        f'<div class="scale">{scale}</div>'
+        + _svg("trace", shapes, f'data-top="{top}" data-bottom="{bottom}" data-unit="{unit}"'),
     )
 
 
 def spans(title: str, kind: str, spans_s: list[tuple[float, float]], axis_s: Axis) -> str:
     edges = np.rint(np.interp(np.reshape(spans_s, (-1, 2)), axis_s, (0, _WIDTH))).astype(int)
     path = "".join(f"M{left} 0H{right}V{_HEIGHT}H{left}z" for left, right in edges)
-    return _lane(title, f"spans {kind}", f'<path d="{path}"/>') if path else ""
+    return _lane(title, _svg(f"spans {kind}", f'<path d="{path}"/>')) if path else ""
 
 
-def _lane(caption: str, kind: str, shapes: str) -> str:
+def marks(title: str, labels: list[tuple[float, str]], axis_s: Axis) -> str:
+    """Each label has the room up to the next, and shows whole under the pointer."""
+    labels = sorted(labels)[:MAX_BINS]
+    shares = [*np.interp([time_s for time_s, _ in labels], axis_s, (0, 0.999)), 1]
+    body = "".join(
+        f'<span style="left:{left:.3%};width:{right - left:.3%}" '
+        f'title="{time_s:.3f} s: {escape(label)}">{escape(label)}</span>'
+        for (time_s, label), (left, right) in zip(labels, pairwise(shares), strict=True)
+    )
+    return _lane(title, f'<div class="marks">{body}</div>') if body else ""
+
+
+def _lane(caption: str, body: str) -> str:
+    return f'<div class="lane"><p><span>{caption}</span></p>{body}</div>'
+
+
+def _svg(kind: str, shapes: str, attributes: str = "") -> str:
     return (
-        f'<p><span>{caption}</span></p><svg class="{kind}" viewBox="0 0 {_WIDTH} {_HEIGHT}" '
-        f'preserveAspectRatio="none">{shapes}</svg>'
+        f'<svg class="{kind}" viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none" '
+        f"{attributes}>{shapes}</svg>"
     )
 
 
@@ -83,7 +110,8 @@ def heat_map(gaze_px: np.ndarray, scene_size: tuple[int, int] | None) -> str:
     inside = ((gaze_px >= -0.5) & (gaze_px <= (width - 0.5, height - 0.5))).all(axis=1)
     return (
         f"{heat_image(gaze_px + 0.5, scene_size)}"
-        f"<p>The {width}×{height} scene image, which moves with the head. Brighter is longer. "
+        f"<p>The {width}×{height} scene image, which moves with the head; y grows downwards. "
+        "Brighter is longer. "
         f"{1 - inside.mean():.1%} of gaze lies outside it.</p>"
     )
 
@@ -116,8 +144,9 @@ def histogram(title: str, durations_ms: list[float], step_ms: int) -> str:
         for n, count in enumerate(counts)
     )
     return (
-        f'<h3>{title}</h3><div class="bars">{bars}</div><p class="ends"><span>0</span>'
-        f"<span>{10 * step_ms}</span><span>{19 * step_ms}+ ms</span></p>"
+        f"<h3>{title} <small>(tallest bar: {counts.max():,})</small></h3>"
+        f'<div class="bars">{bars}</div><p class="ends"><span>0 ms</span>'
+        f"<span>{10 * step_ms} ms</span><span>{19 * step_ms}+ ms</span></p>"
     )
 
 

@@ -16,7 +16,12 @@ def eye_lanes(traces: dict[Eye, EyeTrace], axis_s: charts.Axis) -> str:
     times_s = {eye: trace.time_s for eye, trace in traces.items()}
     return "".join(
         charts.trace(
-            title, times_s, axis_s, {eye: getattr(it, field) for eye, it in traces.items()}, unit
+            title,
+            times_s,
+            axis_s,
+            {eye: getattr(it, field) for eye, it in traces.items()},
+            unit,
+            downwards=field == "pitch_deg",
         )
         for title, field, unit in LANES
     )

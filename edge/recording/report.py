@@ -8,9 +8,10 @@ from pathlib import Path
 from string import Template
 
 from edge.recording import charts
+from edge.recording.contents import Recording
 from edge.recording.eye_plots import eye_lanes
 from edge.recording.study import Study
-from edge.recording.summary import Summary
+from edge.recording.summary import Summary, accuracy_of
 from edge.tracking.events import Event
 
 MAX_LISTED = 500
@@ -53,16 +54,31 @@ def _lanes(summary: Summary, axis_s: charts.Axis) -> str:
         return charts.spans(title, kinds[0], spans_s, axis_s)
 
     (x, y), (left, right) = summary.gaze_px.T, summary.pupils_px.T
-    marks = [(seconds(note.time_ns),) * 2 for note in summary.recording.annotations()]
     return (
         charts.trace("Gaze x", times_s, axis_s, {"": x})
-        + charts.trace("Gaze y", times_s, axis_s, {"": y})
+        + charts.trace("Gaze y", times_s, axis_s, {"": y}, downwards=True)
         + eye_lanes(summary.eyes, axis_s)
         + charts.trace("Pupil diameter", times_s, axis_s, {"left": left, "right": right})
         + spans("Fixations", "fixation")
         + spans("Blinks and closures", "blink", "closure")
-        + charts.spans("Annotations", "annotation", marks, axis_s)
+        + charts.marks("Annotations", _annotations(summary.recording), axis_s)
+        + charts.marks("Calibrations", _calibrations(summary.recording), axis_s)
     )
+
+
+def _annotations(recording: Recording) -> list[tuple[float, str]]:
+    notes = recording.annotations()
+    return [(recording.seconds(note.time_ns), str(note.details.get("label"))) for note in notes]
+
+
+def _calibrations(recording: Recording) -> list[tuple[float, str]]:
+    labels = []
+    for number, (time_ns, calibration) in enumerate(recording.calibration_changes(), start=1):
+        label = f"calibration {number}" if calibration else "none"
+        if calibration and calibration.quality:
+            label += f", accuracy {accuracy_of(calibration.quality)}"
+        labels.append((recording.seconds(time_ns), label))
+    return labels
 
 
 def _lists(summary: Summary) -> str:
@@ -72,9 +88,7 @@ def _lists(summary: Summary) -> str:
     def timing(event: Event) -> tuple[str, str]:
         return time(event.onset_ns), f"{event.duration_ns / 1e6:.0f}"
 
-    notes = [
-        (time(n.time_ns), str(n.details.get("label"))) for n in summary.recording.annotations()
-    ]
+    notes = [(f"{time_s:.3f}", label) for time_s, label in _annotations(summary.recording)]
     blinks = [(*timing(e), e.kind) for e in summary.events_of("blink", "closure")]
     fixations = [(*timing(e), f"{e.x:.0f}", f"{e.y:.0f}") for e in summary.events_of("fixation")]
     return (

@@ -9,6 +9,7 @@ from math import nan
 import numpy as np
 
 from calibration.lens import Lens, angles_deg
+from calibration.model import Quality
 from edge.recording.contents import Recording
 from edge.recording.eye_traces import EyeTraces
 from edge.recording.layout import CAMERAS
@@ -66,9 +67,7 @@ class Summary:
             facts["Precision (RMS sample to sample)"] = precision
         calibration = self.recording.calibration_at(0)
         if calibration and calibration.quality:
-            degrees, pixels = calibration.quality.accuracy_deg, calibration.quality.accuracy_px
-            accuracy = f"{pixels:.1f} px" if degrees is None else f"{degrees:.2f}°"
-            facts["Accuracy when calibrated"] = accuracy
+            facts["Accuracy when calibrated"] = accuracy_of(calibration.quality)
         return facts
 
     def event_counts(self) -> Facts:
@@ -91,8 +90,11 @@ class Summary:
         for camera in CAMERAS:
             text = "no video"
             if camera in self.recording.cameras:
-                times_s = self.recording.frame_times(camera) / 1e9
+                times_s = (self.recording.frame_times(camera) - self.recording.start_ns) / 1e9
                 rate_hz, missing = rate_and_missing(times_s)
+                if rate_hz:  # it may also have started late, or stopped early
+                    edges_s = times_s.min() - self.span_s[0], self.span_s[1] - times_s.max()
+                    missing += round(rate_hz * sum(it for it in edges_s if it > _EDGE_S))
                 text = f"{len(times_s):,} frames at {rate_hz:.0f} Hz; {missing:,} missing"
             facts[f"{camera.capitalize()} camera"] = text
         return facts
@@ -135,6 +137,11 @@ class Summary:
         return f"{np.median(rms):.2f}{'°' if lens else ' px'}" if rms else None
 
 
+def accuracy_of(quality: Quality) -> str:
+    degrees = quality.accuracy_deg
+    return f"{quality.accuracy_px:.1f} px" if degrees is None else f"{degrees:.2f}°"
+
+
 def _steps(gaze_px: np.ndarray, lens: Lens | None) -> np.ndarray:
     if lens is None:
         return np.hypot(*np.diff(gaze_px, axis=0).T)
@@ -152,7 +159,9 @@ def rate_and_missing(times_s: np.ndarray) -> tuple[float, int]:
     shortest_s = np.median(steps_s[steps_s <= 1.3 * np.quantile(steps_s, 0.1)])
     near_s = steps_s[steps_s < 4.5 * shortest_s]
     periods = np.rint(near_s / shortest_s).clip(1)
-    whole = np.mean(abs(near_s / shortest_s - periods) < 0.2) > 0.9
+    whole = (
+        len(near_s) > len(steps_s) / 2 and np.mean(abs(near_s / shortest_s - periods) < 0.2) > 0.9
+    )
     if whole and np.mean(periods == 3) > 0.02:  # two eyes out of step give only ones and twos
         period_s = near_s.sum() / periods.sum()
     else:  # jitter makes steps uneven; only a gap is far above most of them

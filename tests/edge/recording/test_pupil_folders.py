@@ -168,6 +168,7 @@ def test_a_camera_that_drops_out_makes_no_blink_and_its_time_is_missing(real_dat
     summary = Summary(open_recording(real_data / "pupil-core" / "corrupt-frames"))
     assert round(summary.duration_s, 1) == 12.8 and not summary.events_of("blink", "closure")
     assert float(summary.quality()["Samples missing"][:-1]) == pytest.approx(79, abs=1)
+    assert summary.cameras()["Right camera"].startswith("310 frames at 121 Hz; 1,2")
 
 
 @pytest.mark.parametrize("hole", [False, True])
