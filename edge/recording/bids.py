@@ -114,7 +114,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 def _about(recording: Recording, eyes: set[Eye], unit: str) -> dict[str, Any]:
     size = "{}×{} ".format(*recording.scene_size) if recording.scene_size else ""
-    about = {
+    about: dict[str, Any] = {
         "PhysioType": "eyetrack",
         "RecordedEye": next(iter(eyes)) if len(eyes) == 1 else "cyclopean",
         "SampleCoordinateSystem": "custom",
