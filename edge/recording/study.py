@@ -115,7 +115,7 @@ class Study:
     def _heat_map(self, surface: Surface) -> str:
         times_ns, positions = self._gaze
         rows, size = positions[surface.name], surface.size
-        title = "<h3>{}, {:g}×{:g} {}</h3>".format(escape(surface.name), *size, surface.unit)
+        title = f"<h3>{escape(surface.name)}, {size[0]:g}×{size[1]:g} {surface.unit}</h3>"
         if not len(rows):
             return f"{title}<p>It was never seen while there was gaze.</p>"
         areas = [area for area in self._areas if area.surface == surface.name]

@@ -121,18 +121,20 @@ def test_a_recording_of_the_left_eye_alone_is_timed_and_tracked_at_its_scenes_si
         wait_for(lambda: daemon.ask("status")["samples"] > 30)
     gazed("bench", "--eye", folder, "--seconds", 0.05, "--backend", "onnxruntime")
 
-    calibration, tracks = true_calibration(192), []
-    for scale in (1, 2):
-        size = tuple(scale * side for side in open_recording(folder).scene_size)
-        views = {"scene": MountedCamera(size=size)}
-        lens = Lens.from_fov(size, 70)
+    def track(size, fails):
+        fields = {"lens": Lens.from_fov(size, 70), "views": {"scene": MountedCamera(size=size)}}
         save_calibration(
-            tmp_path / "c.json", calibration.model_copy(update={"lens": lens, "views": views})
+            path := tmp_path / "c.json", true_calibration(192).model_copy(update=fields)
         )
-        gazed("track", folder, "--calibration", tmp_path / "c.json", "--out", tmp_path / "out.csv")
-        rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-        tracks.append([float(row["gaze_x"]) for row in rows if row["gaze_x"]])
-    assert tracks[0] and tracks[0] == pytest.approx(tracks[1], abs=0.5)
+        out = tmp_path / "out.csv"
+        return gazed("track", folder, "--calibration", path, "--out", out, fails=fails)
+
+    width, height = open_recording(folder).scene_size
+    # In another mode the camera may see more, and this recording has no lens to tell.
+    assert f"is now {width}×{height}" in track((2 * width, 2 * height), fails=True).stderr
+    track((width, height), fails=False)
+    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert any(row["gaze_x"] for row in rows)
 
 
 def test_a_recording_is_a_source(gazed, tmp_path, reader):
