@@ -5,6 +5,7 @@ the head turns freely but travels slowly, and the surface keeps its shape: what 
 showed a moment ago then fills in for those that are hidden.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import cv2
@@ -50,7 +51,9 @@ class PoseFilter:
         """None unless it is seen in this frame and the one before, which give its movement."""
         last, self._last = self._last, None
         seen = {id_: on_plane(self.lens, it) for id_, it in tags_px.items() if id_ in self._layout}
-        self.used = self._locate(seen, time_ns)
+        self.used = []
+        with suppress(np.linalg.LinAlgError, cv2.error):  # corners that no view of a plane gives
+            self.used = self._locate(seen, time_ns)
         if not self.used:
             return None
         to_rays = self._to_rays()
