@@ -23,6 +23,7 @@ MAX_MISFIT = 0.2  # of a tag's side; beyond, it has been moved or is a picture o
 SPEED = 0.3  # in distances to the surface, each second
 SHAPE, SHAPE_A_SECOND = 0.01, 0.05
 BEND, BEND_A_SECOND = 0.2, 0.003
+MAX_STRETCH, MAX_BEND = 0.5, 1.5  # a fit beyond these would mislead every later one
 _MIDDLES = np.array([(0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)])
 
 
@@ -39,7 +40,9 @@ class PoseFilter:
         self.surface, self.lens = surface, lens
         self._layout = {id_: np.divide(it, surface.size) - 0.5 for id_, it in surface.tags.items()}
         self._turn = np.eye(3)
-        self._state = np.array([0, 0, -1, *_shape_that_squares(self._layout), 0])
+        aspect, skew = _shape_that_squares(self._layout)
+        self._drawn, self._leeway = (aspect, skew, 0), (MAX_STRETCH * aspect, MAX_STRETCH, MAX_BEND)
+        self._state = np.array([0, 0, -1, *self._drawn])
         bends = 1e-6 if any(lens.dist_coefs) else 1
         self._spread = np.diag(np.square([1, 1, 1, SHAPE, SHAPE, BEND * bends]))
         self._walk = np.array([SHAPE_A_SECOND, SHAPE_A_SECOND, BEND_A_SECOND * bends])
@@ -133,7 +136,8 @@ class PoseFilter:
             misses.reshape(-1, 4, 2) - (slopes @ step).reshape(-1, 4, 2), axis=2
         )
         sides = np.linalg.norm(quads - quads[:, [1, 2, 3, 0]], axis=2)
-        misfit = (misses.sum(axis=1) / sides.sum(axis=1)).max()
+        plausible = sides.min() > 0 and (abs(state[3:] - self._drawn) < self._leeway).all()
+        misfit = (misses.sum(axis=1) / sides.sum(axis=1)).max() if plausible else np.inf
         return _Fit(list(tags), turn, state, spread[3:, 3:], misfit)
 
 

@@ -70,6 +70,8 @@ def run(config: Path | None, eye: tuple[str, ...], seconds: float | None, **opti
             "no eye camera is named. Give --eye SOURCE or --config FILE; "
             "`gazed cameras` lists the devices, and `--eye sim:` needs none."
         )
+    if settings.surfaces and not settings.surfaces.exists():
+        log.warning("%s does not exist, so there are no surfaces yet.", settings.surfaces)
     if not settings.has_output:
         log.warning(
             "No output is named, so gaze goes nowhere. "

@@ -81,6 +81,14 @@ def test_a_tag_that_was_moved_is_left_out():
     assert pose.used == [1, 3, 4] and worst_miss_px(placement, 0.06) < 1
 
 
+def test_impossible_tags_do_no_lasting_harm():
+    pose, rng = PoseFilter(SCREEN, WIDE), np.random.default_rng(0)
+    for frame in range(-150, -50):
+        quads = rng.choice([0, 1, 50, 1e6], (2, 1, 1)) * (SQUARE + rng.normal(0, 0.3, (2, 4, 2)))
+        pose.update(dict(enumerate(quads + rng.uniform(0, 700, (2, 1, 2)), 1)), frame * 30 * MS)
+    assert worst_miss_px(follow(pose, range(4)), 0.09) < 2
+
+
 def test_marked_corners_give_the_tags_their_places_in_any_units():
     corners = filmed(SQUARE * SCREEN.size, 0)
     far = {9: filmed(np.add(SCREEN.tags[2], (1300, 0)), 0)}
