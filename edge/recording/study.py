@@ -2,7 +2,7 @@
 
 import logging
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -43,7 +43,7 @@ class Study:
     def tables(self) -> dict[str, Rows]:
         """By the file's name. There are none without surfaces."""
         tables = {GAZE: self._gaze_rows(), FIXATIONS: self._fixation_rows()}
-        tables |= {DWELL: self._dwell_rows()} if self._areas else {}
+        tables |= {DWELL: self._dwell_rows(as_text)} if self._areas else {}
         return tables if self._found.surfaces else {}
 
     def html(self) -> str:
@@ -52,7 +52,7 @@ class Study:
         maps = "".join(f"<section>{self._heat_map(surface)}</section>" for surface in surfaces)
         text = f'<h2>Surfaces</h2><div class="columns">{maps}</div>'
         if self._areas:
-            header, *rows = (tuple(map(str, row)) for row in self._dwell_rows())
+            header, *rows = (tuple(map(str, row)) for row in self._dwell_rows(str))
             text += f"<details><summary>Areas of interest ({len(rows):,})</summary>"
             if len(rows) > MAX_LISTED:
                 text += f"<p>The first {MAX_LISTED}; <code>gazed convert</code> writes all.</p>"
@@ -91,7 +91,7 @@ class Study:
             inside = 0 <= it.x <= width and 0 <= it.y <= height
             yield *timing, name, f"{it.x:.6g}", f"{it.y:.6g}", int(inside)
 
-    def _dwell_rows(self) -> Rows:
+    def _dwell_rows(self, cell: Callable[[str], str]) -> Rows:
         yield "number", "trial", "time_s", "surface", "area", *Dwell._fields, "tracked"
         (times_ns, positions), start_ns = self._gaze, self._recording.start_ns
         end_ns = int(times_ns.max(initial=start_ns))
@@ -106,8 +106,8 @@ class Study:
                 if area.trial in ("", trial.name):
                     dwell_ms, count, first_ms = dwell_in(area, trial, on[area.surface])
                     yield (
-                        *(number, as_text(trial.name), self._time(trial.start_ns)),
-                        *(area.surface, as_text(area.name), f"{dwell_ms:.1f}", count),
+                        *(number, cell(trial.name), self._time(trial.start_ns)),
+                        *(area.surface, cell(area.name), f"{dwell_ms:.1f}", count),
                         "" if first_ms is None else f"{first_ms:.1f}",
                         f"{placed[area.surface] / max(during.sum(), 1):.3f}",
                     )
