@@ -1,36 +1,36 @@
 """A small screen study: it shows pictures in turn, and records where on them the wearer looks.
 
-    gazed marker --surface screen --size 1920x1080px --out tags.png    # your screen's size
-    gazed run --config gazed.toml --udp 127.0.0.1:5005                 # then calibrate
+Start `gazed run` with `--console 8080`, and calibrate. Then, with your screen's size:
+
+    gazed marker --surface screen --size 1920x1080px --out tags.png
     python screen_study.py tags.png cat.png dog.png
 
-Run it on the computer that runs gazed. Escape ends it early.
+Escape ends it early.
 """
 
 import argparse
 import time
 import tkinter
+from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image, ImageOps, ImageTk
 
-from edge.daemon.control_socket import ask, find_socket
-from firmware_bridge import GazeReader
+from firmware_bridge import GazeClient, OnSurface
 
 READY_MS = 200  # a trial starts once gaze has rested on the screen for this long
 
 
 class Screen:
     def __init__(self, tags: Path) -> None:
-        self.tags = Image.open(tags).convert("RGBA")
+        self.tags, self.escaped = Image.open(tags).convert("RGBA"), False
         self.window = tkinter.Tk()
         self.window.attributes("-fullscreen", True)
-        self.window.bind("<Escape>", lambda _: setattr(self, "quit", True))
-        self.quit = False
+        self.window.bind("<Escape>", lambda _: setattr(self, "escaped", True))
         size = self.window.winfo_screenwidth(), self.window.winfo_screenheight()
         if size != self.tags.size:
             raise SystemExit("Make the tags for this screen, with --size {}x{}px".format(*size))
-        self.label = tkinter.Label(self.window, borderwidth=0)
+        self.label = tkinter.Label(self.window, borderwidth=0, padx=0, pady=0)
         self.label.pack()
 
     def show(self, picture: Path | None) -> None:
@@ -42,48 +42,40 @@ class Screen:
         self.label.configure(image=self.image)
         self.window.update()
 
-    def watch(self, reader: GazeReader):
-        """Yields gaze on the screen from now on, or None while there is none."""
-        since_ns = time.monotonic_ns()
-        while not self.quit:
+    def gaze(self, client: GazeClient, seconds: float = float("inf")) -> Iterator[OnSurface]:
+        """Each position on the screen, for this long."""
+        end_s = time.perf_counter() + seconds
+        for time_s, sample in client.samples(timeout_s=10):
             self.window.update()
-            sample = reader.read(0.05)
-            spot = sample.on("screen") if sample and sample.capture_ns >= since_ns else None
-            yield spot if spot and spot.inside else None
-        raise SystemExit("Stopped.")
+            if self.escaped:
+                raise SystemExit("Stopped.")
+            if time_s > end_s:
+                return
+            if (spot := sample.on("screen")) and spot.inside:
+                yield spot
+        raise SystemExit("The headset has stopped sending samples.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description="Shows pictures, and records gaze on them.")
     parser.add_argument("tags", type=Path)
     parser.add_argument("pictures", type=Path, nargs="+")
-    parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument("--port", type=int, default=5005)
+    parser.add_argument("--seconds", type=float, default=3, help="for each picture")
+    parser.add_argument("--console", default="127.0.0.1:8080", help="the address of gazed")
     options = parser.parse_args()
-    daemon, screen = find_socket(), Screen(options.tags)
+    client, screen = GazeClient(options.console), Screen(options.tags)
 
-    def annotate(label: str) -> None:
-        ask(daemon, "annotate", time_ns=time.monotonic_ns(), content={"label": label})
-
-    with GazeReader.udp(options.port, "127.0.0.1") as reader:
-        recording = ask(daemon, "start_recording")
-        try:
-            for picture in options.pictures:
-                screen.show(None)
-                next(spot for spot in screen.watch(reader) if spot and spot.fixation_ms >= READY_MS)
-                screen.show(picture)
-                annotate(f"trial {picture.stem}")
-                end_s, on_the_left = time.monotonic() + options.seconds, []
-                for spot in screen.watch(reader):
-                    on_the_left += [spot.x < screen.tags.width / 2] if spot else []
-                    if time.monotonic() >= end_s:
-                        break
-                annotate("trial end")
-                print(
-                    f"{picture.stem}: {sum(on_the_left)} of {len(on_the_left)} samples on the left"
-                )
-        finally:
-            ask(daemon, "stop_recording")
+    recording = client.start_recording()
+    try:
+        for picture in options.pictures:
+            screen.show(None)
+            next(spot for spot in screen.gaze(client) if spot.fixation_ms >= READY_MS)
+            screen.show(picture)
+            client.annotate(f"trial {picture.stem}", duration_s=options.seconds)
+            left = [it.x < screen.tags.width / 2 for it in screen.gaze(client, options.seconds)]
+            print(f"{picture.stem}: {sum(left)} of {len(left)} samples on the left")
+    finally:
+        client.stop_recording()
     print(f"Next: gazed convert {recording} --areas areas.csv --out results")
 
 

@@ -4,7 +4,6 @@ import csv
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -140,17 +139,14 @@ def test_the_example_study(reading, gazed, tmp_path, stack):
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1920x1080x24"]
     display = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
     stack.callback(display.terminate)
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     gazed("marker", "--surface", "screen", "--size", "1920x1080px", "--out", tmp_path / "tags.png")
     for name in ("cat", "dog"):
         cv2.imwrite(str(tmp_path / f"{name}.png"), np.zeros((30, 40), np.uint8))
-    reading("--udp", f"127.0.0.1:{port}")
+    console = reading("--console", 0).ask("status")["console"]
 
     study = [sys.executable, ROOT / "examples/screen_study.py", "tags.png", "cat.png", "dog.png"]
     printed = subprocess.check_output(
-        [*study, "--seconds=2", f"--port={port}"],
+        [*study, "--seconds=2", f"--console={console}"],
         cwd=tmp_path,
         env=os.environ
         | {"DISPLAY": f":{display.stdout.readline().strip()}", "PYTHONPATH": str(ROOT)},
