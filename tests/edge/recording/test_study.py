@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ from edge.core.frame import Frame
 from edge.core.notices import Annotation
 from edge.core.services import Services
 from edge.pipeline.surface_finder import SurfaceFinder
+from edge.recording.reader import open_recording
 from edge.recording.recorder import Recorder
+from edge.recording.surfaces import RecordedSurfaces
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.screen import SCREEN, word_px
 from firmware_bridge import GazeSample
@@ -66,6 +69,17 @@ def converted(recording, out, *options):
 
 def numbers(rows, *names):
     return np.array([[float(row[name]) for name in names] for row in rows])
+
+
+def test_the_first_format_of_tags_opens(tmp_path):
+    """In its two frames, 40 ms apart, the camera faces x = 960 and then 1060."""
+    fixtures = Path(__file__).parents[2] / "fixtures"
+    shutil.copytree(fixtures / "recording-v1", tmp_path / "it")
+    shutil.copy(fixtures / "tags-v1.jsonl", tmp_path / "it/tags.jsonl")
+    stored = open_recording(tmp_path / "it")
+    x, y = stored.scene_lens.pixels(np.array([[0.0, 0, 1]]))[0].tolist()
+    (sample,) = RecordedSurfaces(stored).mapping([GazeSample(0, 10_000_000, gaze_x=x, gaze_y=y)])
+    assert (sample.on("screen").x, sample.on("screen").y) == pytest.approx((985, 540), abs=0.5)
 
 
 def test_positions_fixations_and_dwell(recording, tmp_path):
