@@ -14,7 +14,9 @@ MAX_SEARCH_PX = 1280  # wider frames are searched at a smaller size, then refine
 
 
 def _family() -> cv2.aruco.Dictionary:
-    return cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+    family = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
+    family.maxCorrectionBits = 5  # OpenCV 4 corrects none, and then misses half of blurred tags
+    return family
 
 
 def tag_cells(id_: int = MARKER_ID) -> np.ndarray:

@@ -4,6 +4,7 @@ import pytest
 
 from calibration.surface import transformed
 from edge.calibrating import tags
+from edge.calibrating.markers import MarkerFinder, tag_cells
 from edge.simulator.screen import SCREEN, screen_picture
 
 TO_FRAME = np.array([[0.4, 0.04, 150], [-0.03, 0.38, 130], [2e-5, 4e-5, 1]])
@@ -34,6 +35,13 @@ def test_tags_are_followed_through_a_jump_and_a_blur_that_defeats_the_search():
     assert len(tags.search(frame)) < 4
     expected = {id_: np.add(corners, (40, -25)) for id_, corners in truth.items()}
     assert worst_miss_px(tags.follow(frame, expected), truth) < 1
+
+
+def test_a_search_corrects_a_wrong_cell():
+    cells = tag_cells(7).copy()
+    cells[4, 4] ^= 255
+    picture = np.pad(cells.repeat(8, axis=0).repeat(8, axis=1), 20, constant_values=255)
+    assert [id_ for id_, _ in MarkerFinder().tags(picture)] == [7]
 
 
 def test_no_tag_is_found_that_is_hidden_another_or_cut_off():
