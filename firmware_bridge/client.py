@@ -74,7 +74,8 @@ class GazeClient:
     ) -> None:
         self._console, self._patience_s = Console(address, token, clock), patience_s
         self._result_before: Report | None = None
-        self._synchronise()
+        with self._console.connected(patience_s) as connection:
+            self._console.settle(connection)
 
     @property
     def clock_error_s(self) -> float:

@@ -13,6 +13,7 @@ from firmware_bridge.clock import ClockOffset
 
 USUAL_PORT = 8080
 ANSWER_S, RETRY_S = 5.0, 0.2
+SETTLING_EXCHANGES, SETTLE_S = 50, 3.0
 
 
 class Console:
@@ -64,6 +65,14 @@ class Console:
             received_s, answered_s = (int(stamp) / 1e9 for stamp in stamps.split(","))
             self.offset.add(asked_s, received_s, answered_s, heard_s)
         return data
+
+    def settle(self, connection: HTTPConnection) -> None:
+        """At first, when nothing waits yet, the clock gets more exchanges than it must have."""
+        deadline_s = time.monotonic() + SETTLE_S
+        for _ in range(SETTLING_EXCHANGES):
+            if time.monotonic() < deadline_s:
+                self.request(connection, "clock")
+        self.synchronise(connection)
 
     def synchronise(self, connection: HTTPConnection) -> None:
         for _ in range(self.offset.lacking(self.clock())):

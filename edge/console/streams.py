@@ -35,16 +35,15 @@ class _Query(Arguments):
 class _Paired:
     def __init__(self, frame: Frame, exposure_ns: int, sample: GazeSample | None) -> None:
         self.capture_ns = frame.capture_ns
-        self._frame, self._exposure_ns, self._sample = frame, exposure_ns, sample
-        self._packed = b""
+        self._header = frame.capture_ns, exposure_ns, frame.sequence % 2**32, *frame.size
+        self._sample = sample
+        self._image = frame.jpeg or frame  # the pixels are kept only until there is a JPEG
 
     def packed(self) -> bytes:
-        """Once for all clients."""
-        if not self._packed:
-            frame, sample = self._frame, pack_sample(self._sample) if self._sample else b""
-            times = frame.capture_ns, self._exposure_ns, frame.sequence % 2**32
-            self._packed = PackedFrame(*times, *frame.size, sample, jpeg_of(frame)).packed()
-        return self._packed
+        if isinstance(image := self._image, Frame):
+            image = self._image = jpeg_of(image)
+        sample = pack_sample(self._sample) if self._sample else b""
+        return PackedFrame(*self._header, sample, image).packed()
 
 
 _Item = TypeVar("_Item", bound=GazeSample | _Paired)

@@ -14,6 +14,7 @@ import pytest
 from benchmarks.daemon_rig import jpeg_of
 from benchmarks.vr import Follower
 from calibration.lens import angles_deg, directions_deg, unit
+from firmware_bridge import GazeClient
 from firmware_bridge.sample import EYES
 from tests.edge.daemon.conftest import Player, times_when, wait_for
 from tests.edge.outputs.test_pupil_api import client, last, subscribe, zmq
@@ -108,7 +109,7 @@ def test_hmd_eyes_calibrates_and_vrchat_gets_gaze_and_lids(wearer, tmp_path):
             errors_deg.append(angles_deg(*unit(np.array([it["gaze_point_3d"], point_mm]))))
             assert it["eye_centers_3d"] == {"0": [32, 0, 0], "1": [-32, 0, 0]}
             assert it["gaze_normals_3d"]["0"][0] < it["gaze_normals_3d"]["1"][0]
-        print("errors", errors_deg, result["message"])
+        print(f"{np.mean(errors_deg):.2f}° off. {result['message']}")
         assert np.mean(errors_deg) <= 0.5
         device.disconnect()
 
@@ -123,9 +124,21 @@ def test_hmd_eyes_calibrates_and_vrchat_gets_gaze_and_lids(wearer, tmp_path):
         heard(listener, lambda it: it["EyesClosedAmount"] + it["v2/EyeLidRight"] == [1, 0])
 
 
-def test_the_vr_example_calibrates_and_follows(wearer):
+def test_one_look_ahead_gives_gaze_and_the_vr_example_betters_it(wearer):
     example = Path(__file__).parents[3] / "examples" / "vr.py"
     with running_daemon(*wearer.arguments(), "--console", 0) as daemon:
+        headset = GazeClient(daemon.ask("status")["console"])
+        for point_mm in TARGETS:
+            wearer.look_at(point_mm)
+            time.sleep(0.5)
+        wearer.look_at((0, 0, 2000))
+        time.sleep(0.3)
+        assert "one look" in headset.recentre()["message"]
+        wearer.look_at((500, -300, 2000))
+        since_s = time.perf_counter() + 0.3
+        sample = next(it for at_s, it in headset.samples() if at_s > since_s and it.valid)
+        assert (sample.gaze_x, sample.gaze_y) == pytest.approx((624.5, 424.5), abs=22)
+
         command = [sys.executable, example, daemon.ask("status")["console"], "2"]
         gazes_deg = []
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
