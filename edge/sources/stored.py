@@ -26,7 +26,7 @@ def turns(footages: Mapping[Eye, Footage]) -> Iterator[list[Stored]]:
     """The frames of each instant."""
     time_of = attrgetter("time_ns")
     merged = heapq.merge(*(_timed(*each) for each in footages.items()), key=time_of)
-    if len(footages) == 1:  # nothing is read ahead, so an error comes after every earlier frame
+    if len(footages) == 1:  # nothing is grouped, so an error comes after every earlier frame
         return ([stored] for stored in merged)
     return (list(turn) for _, turn in groupby(merged, time_of))
 
@@ -43,9 +43,15 @@ def arrivals_of(turn: list[Stored]) -> list[Arrival]:
 def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
     """While a clock that was set back is behind, time goes on by its steps."""
     last_ns, last_stamp_ns, period_ns = None, 0, 1e9 / STILLS_FPS
-    for count, shot in enumerate(read_ahead(footage)):
-        stamp_s = shot.index / STILLS_FPS if shot.time_s is None else shot.time_s
-        time_ns = stamp_ns = round(1e9 * stamp_s)
+    for count, (shot, following) in enumerate(_with_next(read_ahead(footage))):
+        stamp_ns = _stamp_ns(shot)
+        if following and (next_ns := _stamp_ns(following)) < stamp_ns - JUMP_NS:
+            # If its neighbours are in order, this stamp has strayed ahead and the clock is sound.
+            if last_ns is None:
+                stamp_ns = next_ns - round(period_ns)
+            elif next_ns > last_stamp_ns:
+                stamp_ns = (last_stamp_ns + next_ns) // 2
+        time_ns = stamp_ns
         if last_ns is not None:
             if stamp_ns < last_ns - JUMP_NS:
                 step_ns = stamp_ns - last_stamp_ns
@@ -54,3 +60,20 @@ def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
             period_ns += max(1 / count, RATE_WEIGHT) * (time_ns - last_ns - period_ns)
         last_ns, last_stamp_ns = time_ns, stamp_ns
         yield Stored(time_ns, camera, shot, round(period_ns))
+
+
+def _stamp_ns(shot: Shot) -> int:
+    return round(1e9 * (shot.index / STILLS_FPS if shot.time_s is None else shot.time_s))
+
+
+def _with_next(shots: Iterator[Shot]) -> Iterator[tuple[Shot, Shot | None]]:
+    """An error comes after all the shots that came before it."""
+    shot = next(shots, None)
+    while shot:
+        try:
+            following = next(shots, None)
+        except Exception:
+            yield shot, None
+            raise
+        yield shot, following
+        shot = following
