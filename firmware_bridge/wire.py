@@ -53,6 +53,7 @@ SERIAL_CHANNEL_BYTES = (  # at most, for each sample
     math.ceil(len(LATER_CHANNELS) / _VALUES_A_PACKET) * (1 + _SEQUENCE.size + 2 + 2)
     + len(LATER_CHANNELS) * _VALUE.size
 )
+SERIAL_SURFACE_BYTES = 1 + _SURFACE.size + 2 + 2  # and its name
 
 _REASONS = (None, NoGaze.CLOSED, NoGaze.NO_PUPIL, NoGaze.UNCALIBRATED, NoGaze.CAMERA_LOST)
 # Readers of 0.3.0 refuse any other reason. So these are sent as uncalibrated, and as a channel.

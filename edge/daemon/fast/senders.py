@@ -18,13 +18,15 @@ class Senders:
         self._udp_channels = settings.udp.channels and bool(settings.udp.destinations)
         self._serial_channels = bool(settings.serial and settings.serial.channels)
         self._bytes = wire.SERIAL_SAMPLE_BYTES + self._serial_channels * wire.SERIAL_CHANNEL_BYTES
+        self._rate_hz = rate_hz = max(camera.fps or 0 for camera in settings.cameras.eyes.values())
+        self._surface_bytes = 0  # the most in one sample so far
         if settings.serial:
-            rate_hz = max(camera.fps or 0 for camera in settings.cameras.eyes.values())
             check_baud(settings.serial.baud, rate_hz, self._bytes)
             self._serial = SerialSender(settings.serial.device, settings.serial.baud, rate_hz)
 
     def check_measured_rate(self, rate_hz: float) -> None:
         """For cameras whose rate the settings do not give."""
+        self._rate_hz = round(rate_hz)
         if self._baud and self._baud < self._bytes * BITS_PER_BYTE * rate_hz * (1 - RATE_ERROR):
             check_baud(self._baud, round(rate_hz), self._bytes)
 
@@ -33,6 +35,9 @@ class Senders:
         ahead = wire.encode_channels(sample) if self._udp_channels or self._serial_channels else []
         if self._serial:
             self._serial.send(*ahead * self._serial_channels, packet)
+        if self._serial_channels and sample.surfaces:
+            size = sum(wire.SERIAL_SURFACE_BYTES + len(it.name.encode()) for it in sample.surfaces)
+            self._surface_bytes = max(self._surface_bytes, size)
         for channels in ahead * self._udp_channels:
             self._udp.send(channels)
         self._udp.send(packet)
@@ -48,10 +53,19 @@ class Senders:
         return {"udp": self._udp.dropped, "serial": self._serial.dropped if self._serial else 0}
 
     def failures(self) -> dict[str, str]:
-        problem = self._serial.problem if self._serial else None
+        problem = self._serial and (self._serial.problem or self._overload())
         return {"serial": problem} if problem else {}
 
     def close(self) -> None:
         self._udp.close()
         if self._serial:
             self._serial.close()
+
+    def _overload(self) -> str | None:
+        """Surfaces come into view while the daemon runs, which is no reason to end the run."""
+        if self._baud and self._surface_bytes:
+            try:
+                check_baud(self._baud, self._rate_hz, self._bytes + self._surface_bytes)
+            except ValueError as error:
+                return f"with the surfaces in view, {error}"
+        return None
