@@ -25,6 +25,7 @@ AHEAD, BETWEEN_EYES = np.array([0, 0, 1.0]), np.array([USUAL_IPD_MM / RADIUS_MM,
 # Standard deviations: of a headset's turn, of how far the skin lies before the eyeball's centre,
 # of the skin's turn against the headset's, and of one eye's movement against the other's.
 TURN, SKIN_DEPTH, SKIN_TURN, BETWEEN = math.radians(2.5), 0.12, math.radians(1.5), 0.08
+BALL_SHARE = 0.85  # of a map's radius, which takes in the nearness of the pupil
 MARGIN = 2.0  # by which the whole headset must explain better what is seen
 MAX_COST, UNLIKE = 40.0, 0.015
 _GAZES = np.array([(x, y, 1) for x in (-0.3, 0, 0.3) for y in (-0.2, 0, 0.2)])
@@ -76,7 +77,9 @@ class _View:
         self.eye_map, self.move, ball, self.located = seen
         self._centre_px = ball.centre_px if ball else complex(*self.eye_map.centre_px)
         self._distance = 1 / (ball.perspective if ball else USUAL_PERSPECTIVE)
-        self._focal_px = self.eye_map.radius_px * self._distance
+        self._focal_px = self._distance * (
+            ball.radius_px if ball else BALL_SHARE * self.eye_map.radius_px
+        )
         to_scene, to_ball = _rotation(self.eye_map.to_scene), _rotation(self.eye_map.to_ball)
         self.from_scene = np.vstack([to_ball.T @ to_scene[:, :2].T, to_scene[:, 2]])
         self._handedness = np.linalg.det(self.from_scene)
