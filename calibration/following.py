@@ -26,8 +26,8 @@ MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of th
 MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
 OTHER_DAY, OTHER_DAY_DEG = 0.03, 1.8  # how much lower the skin then scores, and what that costs
 UNLIKE_STRAIN = 0.4  # the false turn and scale that comes with a lower score
-PLAIN_SHIFT_DEG = 6.0
-KEPT_SIGHTS, KEPT_LOOKS, FADE_S = 60, 40, 15.0
+PLAIN_SHIFT_DEG, UNFAMILIAR_FLOOR = 6.0, 1.3
+SIGHTS_A_GLANCE, KEPT_LOOKS, FADE_S = 10, 40, 15.0
 AGREEMENT_DEG = 1.5
 NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
 
@@ -37,6 +37,7 @@ class Sight(NamedTuple):
     time_s: float
     glance: int  # sights of one glance share their errors
     error_deg: float
+    unfamiliar_deg: float  # the part of that which comes of a glance that is not remembered
 
 
 class Follower:
@@ -49,7 +50,7 @@ class Follower:
         self.doubt_deg = 0.0  # what may be left of the slip, once the move is undone
         self._radius_px, self._usual_score = radius_px, memory.usual_score
         self._remembered_px = self.skin.pupils_px
-        self._sights: deque[Sight] = deque(maxlen=KEPT_SIGHTS)
+        self._sights: list[Sight] = []
         self._rumour: Move | None = None  # a new place that only one sketch has shown
         self._finder = BallFinder(memory.shapes) if memory.shapes else None
         self.looks: deque[Look] = deque(maxlen=KEPT_LOOKS)  # since the last jump
@@ -85,7 +86,11 @@ class Follower:
             self.looks.clear()
             self.looks.extend(sketch.looks)
             self.jumps += 1
-        self._sights.append(self._sight(sketch, best, time_s, 0 if elsewhere else held.score))
+        sight = self._sight(sketch, best, time_s, 0 if elsewhere else held.score)
+        alike = [n for n, it in enumerate(self._sights) if it.glance == sight.glance]
+        if len(alike) >= SIGHTS_A_GLANCE:  # a stare must not push out what other glances showed
+            del self._sights[alike[0]]
+        self._sights.append(sight)
         self._conclude(time_s)
         if not elsewhere and self.sights > 2:
             self._learn(sketch)
@@ -115,12 +120,12 @@ class Follower:
         # If only a part of the skin prefers another place, the face has changed its expression.
         strained_deg = 15 * max(best.score - held_score - MIN_LEAD, 0) if held_score else 0
         error_deg = math.hypot(0.5, unfamiliar_deg, unlike_deg, strained_deg)
-        return Sight(best, time_s, int(apart_px.argmin()), error_deg)
+        return Sight(best, time_s, int(apart_px.argmin()), error_deg, unfamiliar_deg)
 
     def _conclude(self, now_s: float) -> None:
         """Averages the sights, so that a long stare counts no more than a short one."""
-        matches, times_s, glances, errors_deg = zip(*self._sights, strict=True)
-        weights = np.exp((np.array(times_s) - now_s) / FADE_S) / np.square(errors_deg)
+        matches, times_s, glances, errors_deg, unfamiliar_deg = zip(*self._sights, strict=True)
+        weights = np.exp(-abs(np.array(times_s) - now_s) / FADE_S) / np.square(errors_deg)
         same = np.equal.outer(glances, glances)
         weights *= (same * weights).max(axis=1) / (same @ weights + 1e-30)
         error_deg, shares = weights.sum() ** -0.5, weights / weights.sum()
@@ -134,6 +139,7 @@ class Follower:
         shift_deg = self.degrees(shift_px)
         # Skin that matches as well as ever has probably not moved at all.
         floor_deg = max(MIN_SHIFT_DEG, error_deg) / (1 + (least_unlike / OTHER_DAY) ** 2)
+        floor_deg = math.hypot(floor_deg, UNFAMILIAR_FLOOR * float(shares @ unfamiliar_deg))
         kept_px = shift_px * _believed(shift_deg, floor_deg)
         # Once the headset has plainly moved, it has probably turned a little too.
         floor = math.hypot(

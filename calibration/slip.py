@@ -24,7 +24,7 @@ from calibration.shapes import Located
 AHEAD, BETWEEN_EYES = np.array([0, 0, 1.0]), np.array([USUAL_IPD_MM / RADIUS_MM, 0, 0])
 # Standard deviations: of a headset's turn, of how far the skin lies before the eyeball's centre,
 # of the skin's turn against the headset's, and of one eye's movement against the other's.
-TURN, SKIN_DEPTH, SKIN_TURN, BETWEEN = math.radians(2.5), 0.12, math.radians(1.5), 0.08
+TURN, SKIN_DEPTH, SKIN_TURN, BETWEEN = math.radians(2.5), 0.2, math.radians(1.5), 0.08
 BALL_SHARE = 0.85  # of a map's radius, which takes in the nearness of the pupil
 MARGIN = 2.0  # by which the whole headset must explain better what is seen
 MAX_COST, UNLIKE = 40.0, 0.015

@@ -31,6 +31,7 @@ class Gate:
         self._frames: dict[Eye, Frame] = {}
         self._guards: dict[Eye, Guard] = {}
         self._passed_ns: dict[Eye, int] = {}
+        self._news_waits = False
 
     def show(self, camera: Eye, frame: Frame) -> None:
         self._frames[camera] = frame
@@ -40,16 +41,22 @@ class Gate:
     ) -> tuple[Calibration | None, dict[Eye, EyeSample]]:
         """The calibration to map with, and the eyes that have a pupil and fit it."""
         keeper = self._keeper
-        if keeper.in_force is not self._in_force or keeper.wearing is not self._wearing:
-            self._adopt()
+        if keeper.wearing is not self._wearing:
+            # News can wait for the gap after this sample, as long as the old guards pass.
+            passing = all(eye in self._passed_ns for eye in eyes)
+            if self._news_waits or not passing or keeper.in_force is not self._in_force:
+                self._adopt()
+            else:
+                self._news_waits = True
         admitted = {eye: it for eye, it in eyes.items() if is_sure(it) and self._fits(eye)}
         return self._wearing.calibration, admitted
 
     def catch_up(self) -> None:
         """Does in the gap between frames what `admit` would otherwise have to."""
+        passing = list(self._passed_ns)
         if self._keeper.wearing is not self._wearing:
             self._adopt()
-        for eye in list(self._passed_ns):
+        for eye in passing:
             self._fits(eye, LOOK_EVERY_NS)
 
     def why_not(self, eyes: Mapping[Eye, EyeSample], admitted: Collection[Eye]) -> NoGaze:
@@ -83,7 +90,7 @@ class Gate:
                 self._guards.pop(eye, None)
                 if seat.glimpses and eye in self._views:
                     self._guards[eye] = Guard(seat.glimpses)
-        self._in_force, self._wearing = in_force, wearing
+        self._in_force, self._wearing, self._news_waits = in_force, wearing, False
 
     def _fits(self, eye: Eye, rely_ns: int = RELY_NS) -> bool:
         if (seat := self._wearing.seats.get(eye)) is None:
