@@ -26,7 +26,7 @@ MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of th
 MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
 OTHER_DAY, OTHER_DAY_DEG = 0.03, 1.8  # how much lower the skin then scores, and what that costs
 UNLIKE_STRAIN = 0.4  # the false turn and scale that comes with a lower score
-PLAIN_SHIFT_DEG, UNFAMILIAR_FLOOR = 6.0, 1.3
+PLAIN_SHIFT_DEG, FAMILIAR_DEG = 6.0, 1.0
 SIGHTS_A_GLANCE, KEPT_LOOKS, FADE_S = 10, 40, 15.0
 AGREEMENT_DEG = 1.5
 NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
@@ -139,7 +139,7 @@ class Follower:
         shift_deg = self.degrees(shift_px)
         # Skin that matches as well as ever has probably not moved at all.
         floor_deg = max(MIN_SHIFT_DEG, error_deg) / (1 + (least_unlike / OTHER_DAY) ** 2)
-        floor_deg = math.hypot(floor_deg, UNFAMILIAR_FLOOR * float(shares @ unfamiliar_deg))
+        floor_deg = math.hypot(floor_deg, max(2 * (shares @ unfamiliar_deg - FAMILIAR_DEG), 0))
         kept_px = shift_px * _believed(shift_deg, floor_deg)
         # Once the headset has plainly moved, it has probably turned a little too.
         floor = math.hypot(
