@@ -18,7 +18,7 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.pipeline.guard import Guard
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.rehearsal import Rehearsal
-from firmware_bridge.sample import GazeSample
+from firmware_bridge.sample import GazeSample, NoGaze
 
 Rows = Iterator[tuple[str, str]]
 WRONG_DEG = 3.0
@@ -83,7 +83,7 @@ class Bench:
                     knocked(frames, shift, signs[0] * turn_deg, 1 + signs[1] * scale)
                 )
                 outcomes.append(self._score(sitting, samples, at))
-                waits_s.append(_back_after_s(sitting.errors_deg(samples, at), RATE_HZ))
+                waits_s.append(_withheld_s(samples, RATE_HZ))
             yield f"knocked by {name}", f"{_mean_deg(outcomes)}; back within {max(waits_s):.2f} s"
             yield "  the worst knock", f"{max(it.mean_deg for it in outcomes):.2f}°"
             yield "  valid and over 3° off, at most", f"{max(it.wrong for it in outcomes):.1%}"
@@ -120,7 +120,7 @@ class Bench:
             errors_deg = np.full(len(samples), np.nan)
             errors_deg[[sample.valid for sample in samples]] = headset.errors_deg(samples)
             outcomes.append(self._keep(errors_deg, samples))
-            waits_s.append(_back_after_s(errors_deg, 30))
+            waits_s.append(_withheld_s(samples, 30))
         name = f"{wearers} virtual wearers, {options}"
         yield name, f"{_mean_deg(outcomes)}; gaze within {max(waits_s):.2f} s"
         yield "  the worst wearer", f"{max(it.mean_deg for it in outcomes):.2f}°"
@@ -151,10 +151,12 @@ def guard_time(sitting: Sitting) -> Rows:
     yield "the guard's look at a frame", f"{seconds * 1e4:.0f} µs"
 
 
-def _back_after_s(errors_deg: np.ndarray, rate_hz: float) -> float:
-    """Until the first gaze that is not wrong."""
-    right = np.flatnonzero(errors_deg <= WRONG_DEG)
-    return right[0] / rate_hz if len(right) else np.inf
+def _withheld_s(samples: list[GazeSample], rate_hz: float) -> float:
+    """How long a pupil was seen before gaze came, or came back after the knock was noticed."""
+    withheld = [sample.reason in (NoGaze.UNCHECKED, NoGaze.MISFIT) for sample in samples]
+    noticed = withheld.index(True) if any(withheld) else 0
+    back = next((n for n in range(noticed, len(samples)) if samples[n].valid), None)
+    return np.inf if back is None else sum(withheld[:back]) / rate_hz
 
 
 def _mean_deg(outcomes: list[Outcome]) -> str:

@@ -133,9 +133,9 @@ class Follower:
         shift_px = complex(shares @ [match.move(pivot_px) for match in matches]) - pivot_px
         strain = complex(shares @ [cmath.log(match.move.factor) for match in matches])
         scores = np.array([match.score for match in matches])
-        unlike, least_unlike = np.maximum(
-            self._usual_score - np.r_[shares @ scores, scores.max()], 0
-        )
+        familiar = scores[np.less(unfamiliar_deg, FAMILIAR_DEG)]
+        unlike = max(self._usual_score - float(shares @ scores), 0)
+        least_unlike = max(self._usual_score - familiar.max(), 0) if len(familiar) else 0
         shift_deg = self.degrees(shift_px)
         # Skin that matches as well as ever has probably not moved at all.
         floor_deg = max(MIN_SHIFT_DEG, error_deg) / (1 + (least_unlike / OTHER_DAY) ** 2)
