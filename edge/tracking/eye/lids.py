@@ -1,7 +1,7 @@
 """The lid network's reading of a window on the eye: lids, iris, corners and a rough pupil."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,7 +23,14 @@ THUMBNAIL_PX = 24
 # Of a thumbnail's own spread. It falls with each frame, so that a slow lid is not left behind.
 LEAST_CHANGE, PATIENCE = 0.16, 0.88
 
+CHORDS, CHORD_STEP = 16, 0.5  # directions, and cells of the depths between samples
+
 Point = tuple[float, float]
+_HEADINGS = np.exp(1j * np.pi * np.arange(CHORDS) / CHORDS)[:, None]
+_CHORDS = (
+    (_HEADINGS * np.arange(-11, 11.1, CHORD_STEP)).astype(np.complex64)[..., None].view(np.float32)
+)
+_NO_MAP: Any = None
 _IN_ROWS = np.lexsort(np.array(layout.DEPTH_POINTS_PX).T).reshape(DEPTH_SIDE, DEPTH_SIDE)
 
 
@@ -57,7 +64,7 @@ class Lids:
         x, y = self._point(self._best, *cell[layout.PUPIL_OFFSET])
         self.pupil = Disc(x, y, bounded_exp(max(cell[layout.PUPIL_SIZE])) * cell_px)
         self.iris_px = bounded_exp(cell[layout.IRIS_SIZE]) * cell_px
-        self.aperture_px = 2 * cell_px * max(0.0, float(self._depths.max()))
+        self.aperture_px = 2 * self._step_px * _gap(self._depths)
         if self.hidden < 0:
             self.iris_px *= self._fit_limbus(view, cell)
 
@@ -141,6 +148,21 @@ def _depths_in_frame(values: np.ndarray, window: Disc, shape: tuple[int, ...]) -
         lines[: max(0, round(first))] = -1
         lines[max(0, round(first + side / step_px)) :] = -1
     return depths
+
+
+def _gap(depths: np.ndarray) -> float:
+    """The shortest chord through the deepest place: where depths cross 0 is surer than they are."""
+    place = cv2.minMaxLoc(cv2.blur(depths, (3, 3)))[3]
+    chords = cv2.remap(
+        depths,
+        _CHORDS + np.array(place, np.float32),
+        _NO_MAP,
+        cv2.INTER_LINEAR,
+        None,
+        cv2.BORDER_CONSTANT,
+        -1,
+    )
+    return float((chords * CELL_PX + 0.5).clip(0, 1).sum(1).min()) * CHORD_STEP
 
 
 def see_lids(network: Runner, pixels: np.ndarray, window: Disc, looks: int = 1) -> Steps[Lids]:
