@@ -12,7 +12,7 @@ from training.drawing import Draw, Examples, draw_examples, prepare_worker
 
 CHUNK = 64
 USES = 16  # of each rendered image; drawing more would take cores from training, for little gain
-HEAD_START = 20000  # drawn as fast as they come, or the first few would be learned by heart
+HEAD_START = 20000  # these come sooner, or the first few would be learned by heart
 STORE_BYTES = {"cpu": 2 << 30, "cuda": 24 << 30}
 
 
@@ -51,7 +51,7 @@ class Pool:
 
     def renew(self, sampled: int, at_least: int = 0) -> None:
         """Stores what the workers have finished, waiting until `at_least` have been drawn."""
-        wanted = HEAD_START + sampled / USES
+        wanted = min(HEAD_START, sampled / 3) + sampled / USES
         while self.drawn < at_least or (self._pending[0].done() and self.drawn < wanted):
             self._store(self._pending.popleft().result())
             self._pending.append(self._order())
