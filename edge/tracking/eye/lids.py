@@ -21,7 +21,7 @@ LEAST_CORNER_SCORE = -1.0
 CLEAR_DEPTH_PX = 1.5  # in the window
 THUMBNAIL_PX = 24
 # Of a thumbnail's own spread. It falls with each frame, so that a slow lid is not left behind.
-LEAST_CHANGE, PATIENCE = 0.16, 0.88
+LEAST_CHANGE, PATIENCE = 0.18, 0.91
 
 CHORDS, CHORD_STEP = 16, 0.5  # directions, and cells of the depths between samples
 
@@ -52,9 +52,7 @@ class EyeOutline(NamedTuple):
 class Lids:
     """What one window showed. Lengths and places are in the frame's pixels."""
 
-    def __init__(
-        self, pixels: np.ndarray, window: Disc, view: np.ndarray, values: np.ndarray
-    ) -> None:
+    def __init__(self, pixels: np.ndarray, window: Disc, values: np.ndarray) -> None:
         self.window, self._step_px = window, window.width / IRIS_PX
         self.hidden, self.shut, self.present = values[: layout.LOGITS].tolist()
         self._maps = values[layout.LOGITS : -layout.DEPTHS].reshape(layout.LID_MAPS, -1)
@@ -65,8 +63,6 @@ class Lids:
         self.pupil = Disc(x, y, bounded_exp(max(cell[layout.PUPIL_SIZE])) * cell_px)
         self.iris_px = bounded_exp(cell[layout.IRIS_SIZE]) * cell_px
         self.aperture_px = 2 * self._step_px * _gap(self._depths)
-        if self.hidden < 0:
-            self.iris_px *= self._fit_limbus(view, cell)
 
         reach = 1.2 * window.width
         self._area = tuple(
@@ -125,7 +121,8 @@ class Lids:
         x, y = column - middle + right, row - middle + down
         return self.window.x + x * cell_px, self.window.y + y * cell_px
 
-    def _fit_limbus(self, view: np.ndarray, cell: list[float]) -> float:
+    def fit_iris(self, view: np.ndarray) -> None:
+        cell = self._maps[:, self._best].tolist()
         x, y = self._point(self._best, *cell[layout.IRIS_OFFSET])
         x, y = (x - self.window.x) / self._step_px, (y - self.window.y) / self._step_px
         radius, middle = self.iris_px / self._step_px / 2, (WINDOW_PX - 1) / 2
@@ -133,7 +130,9 @@ class Lids:
         cos, sin = math.cos(math.radians(angle_deg)), math.sin(math.radians(angle_deg))
         to_view = (cos * radius, -sin * short, x + middle), (sin * radius, cos * short, y + middle)
         clear = self._depths * (CELL_PX / CLEAR_DEPTH_PX) - 0.5
-        return limbus_factor(view, clear, np.array(to_view), self.pupil.width / self.iris_px)
+        self.iris_px *= limbus_factor(
+            view, clear, np.array(to_view), self.pupil.width / self.iris_px
+        )
 
     def _shrunk(self, pixels: np.ndarray) -> np.ndarray:
         fine = cv2.resize(pixels[self._area], (2 * THUMBNAIL_PX, 2 * THUMBNAIL_PX))
@@ -165,15 +164,21 @@ def _gap(depths: np.ndarray) -> float:
     return float((chords * CELL_PX + 0.5).clip(0, 1).sum(1).min()) * CHORD_STEP
 
 
-def see_lids(network: Runner, pixels: np.ndarray, window: Disc, looks: int = 1) -> Steps[Lids]:
-    """`window` has the iris's expected place and width."""
+def see_lids(
+    network: Runner, pixels: np.ndarray, window: Disc, looks: int = 1, refit: bool = True
+) -> Steps[Lids]:
+    """`window` has the iris's expected place and width. Without `refit`, that width is kept."""
     # Many cameras' outermost rows are black or hold data, and the window would repeat them.
     inset = min(3, min(pixels.shape[:2]) // 64)
     inner = pixels[inset : -inset or None, inset : -inset or None]
     for _ in range(looks):
         x, y = window.x - inset, window.y - inset
         view = close_up(inner, x, y, window.width / IRIS_PX, WINDOW_PX)
-        lids = Lids(pixels, window, view[0, 0], (yield network, view).copy())
+        lids = Lids(pixels, window, (yield network, view).copy())
+        if not refit:
+            lids.iris_px = window.width
+        elif lids.hidden < 0:
+            lids.fit_iris(view[0, 0])
         if lids.settled:
             break
         window = lids.next_window

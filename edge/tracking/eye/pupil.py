@@ -26,7 +26,7 @@ SETTLED_LOG_SIZE = 0.2
 SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
 GLINT_REACH_PX = 5, 14  # from the close-up's middle: inside the pupil, and well beyond it
 GLINT_CONTRAST = 1.1
-SECOND_OPINION_ERROR_PX = 0.7
+SECOND_OPINION_ERROR_PX = 0.9
 
 
 class Disc(NamedTuple):

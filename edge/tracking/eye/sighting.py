@@ -33,10 +33,6 @@ class Sighting(NamedTuple):
         narrow = lids.aperture_px < WIDE_OPEN * lids.window.width
         return self.chance <= REPORTED and lids.shut > (SHUT[was_before] if narrow else SURE)
 
-    @property
-    def surely_shut(self) -> bool:
-        return not self.pupil and min(self.lids.shut, self.lids.present) > SURE
-
     def is_at(self, place: Place) -> bool:
         """Whether it has already measured what a search proposes."""
         window = self.lids.window

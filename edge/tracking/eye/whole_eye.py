@@ -18,6 +18,8 @@ MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
 MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.15  # iris widths: the lids are looked at again when it has moved further
+SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
+FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these also examine the best other place, however poor
 OTHER_EYE_HANDICAP = 9.0
 OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
 UNPLACED = EyeSample(EyeState.MEDIUM)
@@ -31,6 +33,8 @@ class EyeFollower:
         self._region = Region(0, 0, 0, 0)  # all places count from its corner
         self._last: Sighting | None = None
         self._closed = False
+        self._iris_due = False  # its width hardly changes, so it is fitted once for each check
+        self._checks = 0
         self._usual_gap = UsualGap()
         self.two_eyes = False
 
@@ -40,31 +44,43 @@ class EyeFollower:
         return last.lids.outline(*self._region[:2], with_iris=not self._closed) if last else None
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
-        seen = None
-        if self._last:
-            seen = yield from self._follow(self._region.of(pixels), self._last)
-        if not seen or not (seen.chance > CONVINCING or seen.surely_shut):
+        seen = last = self._last
+        if last:
+            seen = yield from self._follow(self._region.of(pixels), last)
+        if not (seen and last and (seen is last or self._goes_on(last, seen))):
             region = (self._side or Region.whole(pixels)).without_border(pixels)
-            seen = yield from self._search(
-                region.of(pixels), seen if region == self._region else None
-            )
-            self._region = region
-        self._last = seen if seen.shows_an_eye(self._last is not None) else None
+            followed, self._region = seen if region == self._region else None, region
+            seen = yield from self._search(region.of(pixels), followed)
+        self._last = seen if seen.shows_an_eye(last is not None) else None
         self._closed = self._last is not None and seen.is_closed(self._closed)
         return self._sample(seen, pixels.shape) if self._last else UNPLACED
+
+    def _goes_on(self, last: Sighting, seen: Sighting) -> bool:
+        """Whether following gave what the frame before leads one to expect, so no search is due."""
+        if seen.chance > REPORTED:
+            return seen.chance > CONVINCING or REPORTED < last.chance < seen.chance + SLIGHT_LOSS
+        return seen.lids.present > SURE and seen.lids.shut > (0 if self._closed else SURE)
 
     def check(self, pixels: np.ndarray) -> Steps[bool]:
         """Looks for another eye: a better one, or a second one. True asks for another check soon.
 
         The first sight of a second eye keeps it out of all searches, and the next confirms it.
         """
+        self._iris_due = True
         if not (last := self._last) or self.two_eyes:
             return False
+        thorough = self._side or self._checks < FIRST_CHECKS or self._checks % THOROUGH_EVERY == 0
+        self._checks += 1
         region = Region.whole(pixels).without_border(pixels)
         right, down = self._region.left - region.left, self._region.top - region.top
         window = last.lids.next_window
         own, part = Disc(window.x + right, window.y + down, window.width), region.of(pixels)
-        places = islice((yield from search(self._classifier, part)).places(OTHER_EYE_HANDICAP), 4)
+        places = islice(
+            (yield from search(self._classifier, part)).places(
+                OTHER_EYE_HANDICAP if thorough else 0
+            ),
+            4,
+        )
         place = next((it for it in places if own.distance_px(it.pupil) > own.width), None)
         other = place and (yield from self._examine(part, place))
         if not (place and other and other.chance > CONVINCING):
@@ -82,17 +98,18 @@ class EyeFollower:
 
     def _follow(self, pixels: np.ndarray, last: Sighting) -> Steps[Sighting]:
         lids, unchanged = last.lids, last.lids.still_hold_in(pixels)
-        if unchanged and last.surely_shut:
+        if unchanged and last.chance <= REPORTED:
             return last
         if last.pupil and last.pupil.next_look:
             pupil = yield from follow_pupil(self._regressor, pixels, last.pupil.next_look)
             if pupil and pupil.next_look:
                 if not unchanged or lids.pupil.distance_px(pupil) > STILL_PUPIL * lids.iris_px:
-                    window = Disc(pupil.x, pupil.y, (lids.window.width + lids.iris_px) / 2)
-                    lids = yield from see_lids(self._lids, pixels, window)
+                    window = Disc(pupil.x, pupil.y, lids.iris_px)
+                    lids = yield from see_lids(self._lids, pixels, window, refit=self._iris_due)
+                    self._iris_due = False
                 return judged(lids, pupil)
         if not unchanged:
-            lids = yield from see_lids(self._lids, pixels, lids.next_window, MOST_LOOKS)
+            lids = yield from see_lids(self._lids, pixels, lids.next_window)
         return (yield from self._measure(pixels, lids))
 
     def _search(self, pixels: np.ndarray, followed: Sighting | None) -> Steps[Sighting]:
