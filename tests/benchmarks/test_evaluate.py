@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import cv2
+import pytest
 
 from edge.labels.eyes import write_labels
 from firmware_bridge.sample import EyeState
@@ -21,6 +22,15 @@ def test_wrong_labels_show_in_every_figure(gazed, tmp_path):
     assert scores["confusion"]["closed"] == {"open": 1, "medium": 0, "closed": 2}
     for picture in ("curve.png", "worst-eyes.png"):
         assert cv2.imread(str(tmp_path / "out" / picture)).std() > 10
+
+
+def test_sizes_are_scored_against_their_labels(gazed, tmp_path):
+    labels = [it for it in labelled_folder(tmp_path) if it.major]
+    write_labels(tmp_path, [replace(it, major=it.major * 2, aperture_px=124) for it in labels])
+    (scores,) = json.loads(gazed("evaluate", tmp_path, "--json").stdout)["sets"].values()
+    errors = scores["pupil_size_error_percent"], scores["gap_error_percent"]
+    assert errors == pytest.approx((50, 50), abs=7)  # both labels are twice the truth
+    assert (scores["iris_size_error_percent"], scores["false_closures"]) == (None, 0)
 
 
 def test_a_subject_is_found_among_several_folders(gazed, tmp_path):

@@ -19,9 +19,9 @@ DEPTH_SIDE = WINDOW_PX // 2
 SETTLED_OFFSET, SETTLED_LOG_SIZE = 0.4, 0.18  # in iris widths; beyond these, it looks again
 LEAST_CORNER_SCORE = -1.0
 CLEAR_DEPTH_PX = 1.5  # in the window
-THUMBNAIL_PX = 24
-# Of a thumbnail's own spread. It falls with each frame, so that a slow lid is not left behind.
-LEAST_CHANGE, PATIENCE = 0.18, 0.91
+MARGIN_PX, LEAST_WATCHED = 2.5, 12
+# Of the watched shades' spread. It falls with each frame, so that a slow lid is not left behind.
+LEAST_CHANGE, PATIENCE = 0.27, 0.9
 
 CHORDS, CHORD_STEP = 16, 0.5  # directions, and cells of the depths between samples
 
@@ -29,6 +29,10 @@ Point = tuple[float, float]
 _HEADINGS = np.exp(1j * np.pi * np.arange(CHORDS) / CHORDS)[:, None]
 _CHORDS = (
     (_HEADINGS * np.arange(-11, 11.1, CHORD_STEP)).astype(np.complex64)[..., None].view(np.float32)
+)
+_LINES = np.arange(WINDOW_PX // 4) * 4 + 3 - WINDOW_PX / 2
+_BLOCKS = ((_LINES + 1j * _LINES[:, None])[..., None] + np.array([1, -1, 1j, -1j])).astype(
+    np.complex64
 )
 _NO_MAP: Any = None
 _IN_ROWS = np.lexsort(np.array(layout.DEPTH_POINTS_PX).T).reshape(DEPTH_SIDE, DEPTH_SIDE)
@@ -64,19 +68,19 @@ class Lids:
         self.iris_px = bounded_exp(cell[layout.IRIS_SIZE]) * cell_px
         self.aperture_px = 2 * self._step_px * _gap(self._depths)
 
-        reach = 1.2 * window.width
-        self._area = tuple(
-            slice(min(max(int(middle - reach), 0), side - 1), max(int(middle + reach), 0) + 1)
-            for middle, side in zip((window.y, window.x), pixels.shape, strict=False)
-        )
-        self._thumbnail = self._shrunk(pixels)
-        spread = float(cv2.meanStdDev(self._thumbnail)[1][0, 0])
-        self._least_change = LEAST_CHANGE * spread * math.sqrt(self._thumbnail.size)
+        margins = _BLOCKS[np.abs(self._depths[1::2, 1::2]) < MARGIN_PX / CELL_PX]
+        watched = (
+            margins if len(margins) > LEAST_WATCHED else _BLOCKS.reshape(-1, 4)
+        ) * self._step_px
+        self._watched = (watched + complex(window.x, window.y))[..., None].view(np.float32)
+        self._shades = self._shades_in(pixels)
+        spread = float(cv2.meanStdDev(self._shades)[1][0, 0])
+        self._least_change = LEAST_CHANGE * spread * math.sqrt(self._shades.size)
 
     def still_hold_in(self, pixels: np.ndarray) -> bool:
         """Whether the next frame shows the same as the one that they were measured in."""
         self._least_change *= PATIENCE
-        return cv2.norm(self._shrunk(pixels), self._thumbnail) <= self._least_change
+        return cv2.norm(self._shades_in(pixels), self._shades) <= self._least_change
 
     @property
     def next_window(self) -> Disc:
@@ -99,21 +103,24 @@ class Lids:
         )
         return self._depths.item(row, column) * CELL_PX * self._step_px
 
-    def outline(self, left: float, top: float, with_iris: bool) -> EyeOutline:
-        """For a frame in which the pixels that were looked at begin at `left`, `top`."""
-        cell = self._maps[:, self._best].tolist()
-        x, y = self._point(self._best, *cell[layout.IRIS_OFFSET])
-        minor, angle_deg = minor_and_angle(self.iris_px, *cell[layout.IRIS_STRETCH])
+    def outline(self, left: float, top: float, pupil: Point | None) -> EyeOutline:
+        """For a frame in which the pixels that were looked at begin at `left`, `top`.
+
+        The iris has moved with the `pupil`, and is not given without one.
+        """
+        cell, iris = self._maps[:, self._best].tolist(), None
+        if pupil:
+            x, y = self._point(self._best, *cell[layout.IRIS_OFFSET])
+            x, y = x + pupil[0] - self.pupil.x + left, y + pupil[1] - self.pupil.y + top
+            shape = minor_and_angle(self.iris_px, *cell[layout.IRIS_STRETCH])
+            iris = Iris(x, y, self.iris_px, *shape)
         corners: list[Point] = []
         scores = self._maps[layout.CORNER_SCORE]
         for index in np.argsort(-scores)[: np.count_nonzero(scores > LEAST_CORNER_SCORE)].tolist():
             corner = self._point(index, *self._maps[layout.CORNER_OFFSET, index].tolist())
             if all(math.dist(corner, other) > self.window.width for other in corners):
                 corners.append(corner)
-        return EyeOutline(
-            Iris(x + left, y + top, self.iris_px, minor, angle_deg) if with_iris else None,
-            tuple(sorted((x + left, y + top) for x, y in corners[:2])),
-        )
+        return EyeOutline(iris, tuple(sorted((x + left, y + top) for x, y in corners[:2])))
 
     def _point(self, cell: int, right: float, down: float) -> Point:
         row, column = divmod(cell, CELLS)
@@ -134,9 +141,18 @@ class Lids:
             view, clear, np.array(to_view), self.pupil.width / self.iris_px
         )
 
-    def _shrunk(self, pixels: np.ndarray) -> np.ndarray:
-        fine = cv2.resize(pixels[self._area], (2 * THUMBNAIL_PX, 2 * THUMBNAIL_PX))
-        return cv2.resize(fine, (THUMBNAIL_PX, THUMBNAIL_PX), interpolation=cv2.INTER_AREA)
+    def _shades_in(self, pixels: np.ndarray) -> np.ndarray:
+        """Along the lids' margins only, because the eye moves far more often than they do."""
+        samples = cv2.remap(
+            pixels, self._watched, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+        )
+        return cv2.reduce(
+            samples if samples.ndim == 2 else samples[..., 0].copy(),
+            1,
+            cv2.REDUCE_AVG,
+            None,
+            cv2.CV_32F,
+        )
 
 
 def _depths_in_frame(values: np.ndarray, window: Disc, shape: tuple[int, ...]) -> np.ndarray:

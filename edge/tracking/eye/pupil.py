@@ -25,7 +25,8 @@ SETTLED_LOG_SIZE = 0.2
 # How the logarithm of the expected error falls with the share of the outline that is found.
 SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
 GLINT_REACH_PX = 5, 14  # from the close-up's middle: inside the pupil, and well beyond it
-GLINT_CONTRAST = 1.1
+GLINT_CONTRAST, BURNT_OUT = 1.1, 220
+CLEAR_ERROR_PX = 0.4
 SECOND_OPINION_ERROR_PX = 0.9
 
 
@@ -60,6 +61,13 @@ class Pupil(NamedTuple):
     def sharpness(self) -> float:
         """From 0, for a vague dark patch, to 1."""
         return _chance_within(REPORTED_ERROR_PX, self.error_px)
+
+    def may_be_glints(self, pixels: np.ndarray) -> bool:
+        """Whether so much of it is burnt out that it may be a ring of them, in a wider pupil."""
+        if self.error_px < CLEAR_ERROR_PX:
+            return False
+        view = close_up(pixels, self.x, self.y, self.major / 16, 20)
+        return np.count_nonzero(view > BURNT_OUT) > 0.1 * view.size
 
     def hit_chance(self, shape: tuple[int, ...]) -> float:
         """If it is the pupil at all, in a frame of this shape."""

@@ -9,29 +9,34 @@ from edge.tracking.eye.search import Place
 REPORTED, CONVINCING = 0.4, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
-SHUT = 0.3, -1.2  # from which an eye that gave no pupil is closed
+SHUT = 0.45, -0.6  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
 PLAINLY_AN_EYE = 5.3
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
-WIDEST_GLINT = 0.3
+WIDEST_GLINT, WIDEST_VAGUE = 0.3, 0.7
 WIDE_OPEN = 0.5
 # A centre that lies less than this far inside the lids, in pupil widths, is partly a guess.
-CLEAR_DEPTH, GUESSED_CHANCE = 0.2, 0.78
+CLEAR_DEPTH, GUESSED_CHANCE = 0.3, 0.78
 
 
 class Sighting(NamedTuple):
     lids: Lids
     pupil: Pupil | None = None
     chance: float = 0.0  # that it is the pupil
+    hidden: float = 0.0  # a search's logit that no pupil shows, if there was a search
 
     def shows_an_eye(self, did_before: bool) -> bool:
-        return self.chance > REPORTED or self.lids.present > SOME_EYE[did_before]
+        return (
+            self.chance > REPORTED
+            or self.lids.present + max(self.lids.shut, 0) > SOME_EYE[did_before]
+        )
 
     def is_closed(self, was_before: bool) -> bool:
         lids = self.lids
         narrow = lids.aperture_px < WIDE_OPEN * lids.window.width
-        return self.chance <= REPORTED and lids.shut > (SHUT[was_before] if narrow else SURE)
+        shut = lids.shut + self.hidden / 2 + max(0, 1 - 4 * self.chance)
+        return self.chance <= REPORTED and shut > (SHUT[was_before] if narrow else 2 * SURE)
 
     def is_at(self, place: Place) -> bool:
         """Whether it has already measured what a search proposes."""
@@ -47,13 +52,18 @@ class Sighting(NamedTuple):
         return chance
 
 
-def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0) -> Sighting:
-    """`doubt` is what a search holds against this place, as a logit."""
+def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = False) -> Sighting:
+    """`doubt` is what a search holds against this place, as a logit. `moved` says that the lids
+    are those of an earlier frame, when the pupil may have been elsewhere.
+    """
     if not pupil:
         return Sighting(lids)
     absent = 0.75 * (pupil.absent + lids.hidden) + 2 + 0.2 * doubt
-    absent += 20 * max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - AGREEMENT)
+    if not moved:
+        absent += 20 * max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - AGREEMENT)
     absent += max(0.0, PLAINLY_AN_EYE - lids.present)
     if pupil.bright and pupil.major < WIDEST_GLINT * lids.iris_px:
         absent += SURE
+    if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:
+        absent += SURE / 2  # it is likelier to be the iris, or lashes
     return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)

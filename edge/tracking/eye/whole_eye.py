@@ -17,7 +17,8 @@ from firmware_bridge.sample import EyeSample, EyeState
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
 MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
-STILL_PUPIL = 0.15  # iris widths: the lids are looked at again when it has moved further
+STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
+WIDER = 1.9  # a pupil, than a ring of glints inside it
 SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
 FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these also examine the best other place, however poor
 OTHER_EYE_HANDICAP = 9.0
@@ -40,8 +41,10 @@ class EyeFollower:
 
     @property
     def outline(self) -> EyeOutline | None:
-        last = self._last
-        return last.lids.outline(*self._region[:2], with_iris=not self._closed) if last else None
+        if not (last := self._last):
+            return None
+        pupil = last.pupil if last.pupil and last.chance > REPORTED else last.lids.pupil
+        return last.lids.outline(*self._region[:2], None if self._closed else (pupil.x, pupil.y))
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
         seen = last = self._last
@@ -103,12 +106,13 @@ class EyeFollower:
         if last.pupil and last.pupil.next_look:
             pupil = yield from follow_pupil(self._regressor, pixels, last.pupil.next_look)
             if pupil and pupil.next_look:
-                if not unchanged or lids.pupil.distance_px(pupil) > STILL_PUPIL * lids.iris_px:
-                    window = Disc(pupil.x, pupil.y, lids.iris_px)
-                    lids = yield from see_lids(self._lids, pixels, window, refit=self._iris_due)
-                    self._iris_due = False
+                if unchanged and lids.pupil.distance_px(pupil) < STILL_PUPIL * lids.iris_px:
+                    return judged(lids, pupil, moved=True)
+                window = Disc(pupil.x, pupil.y, lids.iris_px)
+                lids = yield from see_lids(self._lids, pixels, window, refit=self._iris_due)
+                self._iris_due = False
                 return judged(lids, pupil)
-        if not unchanged:
+        if not unchanged or last.chance > CONVINCING:
             lids = yield from see_lids(self._lids, pixels, lids.next_window)
         return (yield from self._measure(pixels, lids))
 
@@ -122,7 +126,9 @@ class EyeFollower:
             if seen[-1].chance > CONVINCING or min(seen[-1].lids.shut, searched.hidden) > 0:
                 break
         clearest = max(seen, key=_chance)
-        return clearest if clearest.chance > REPORTED else max(seen, key=lambda it: it.lids.present)
+        if clearest.chance > REPORTED:
+            return clearest
+        return max(seen, key=lambda it: it.lids.present)._replace(hidden=searched.hidden)
 
     def _examine(self, pixels: np.ndarray, place: Place, hidden: float = 0.0) -> Steps[Sighting]:
         """`hidden` is the search's logit that no pupil shows anywhere."""
@@ -138,7 +144,12 @@ class EyeFollower:
     def _measure(self, pixels: np.ndarray, lids: Lids, doubt: float = 0.0) -> Steps[Sighting]:
         if lids.hidden > HOPELESS:
             return Sighting(lids)
-        return judged(lids, (yield from find_pupil(self._regressor, pixels, lids.pupil)), doubt)
+        pupil = yield from find_pupil(self._regressor, pixels, lids.pupil)
+        if pupil and pupil.may_be_glints(pixels):
+            wider = Disc(pupil.x, pupil.y, WIDER * pupil.major)
+            around = yield from find_pupil(self._regressor, pixels, wider)
+            pupil = around if around and around.error_px < pupil.error_px else pupil
+        return judged(lids, pupil, doubt)
 
     def _sample(self, seen: Sighting, shape: tuple[int, ...]) -> EyeSample:
         lids, pupil = seen.lids, seen.pupil if seen.chance > REPORTED else None

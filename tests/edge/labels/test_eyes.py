@@ -47,3 +47,18 @@ def test_errors_are_scaled_and_no_answer_is_a_miss():
 
 def test_jitter_does_not_bridge_gaps():
     assert jitter_px([Label("", x=x, y=0) for x in (0, 1, None, 50, 51)]) == 1
+
+
+def test_lids_are_stored_as_a_polygon_whose_gap_is_its_largest_circle(tmp_path):
+    lids = ((10.0, 20.0), (90.0, 20.0), (90.0, 50.0), (10.0, 50.0))
+    write_labels(tmp_path, [Label("a.png", iris_px=31.5, lids=lids)])
+    (label,) = read_labels(tmp_path)
+    assert (label.lids, label.iris_px) == (lids, 31.5)
+    assert label.gap_px((100, 100)) == pytest.approx(30)
+
+
+@pytest.mark.parametrize("lids", ["1 2 3 4", "1 2 3 4 5 6 7", "1 2 3 4 5 nan", "wide"])
+def test_lids_that_are_no_polygon_are_named(tmp_path, lids):
+    (tmp_path / "labels.csv").write_text(f"file,lids\na.png,{lids}\n")
+    with pytest.raises(ValueError, match="three or more points"):
+        read_labels(tmp_path)
