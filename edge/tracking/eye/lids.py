@@ -168,6 +168,7 @@ def _depths_in_frame(values: np.ndarray, window: Disc, shape: tuple[int, ...]) -
 def _gap(depths: np.ndarray) -> float:
     """The shortest chord through the deepest place: where depths cross 0 is surer than they are."""
     place = cv2.minMaxLoc(cv2.blur(depths, (3, 3)))[3]
+    deepest = max(0.0, float(depths.max())) * CELL_PX
     chords = cv2.remap(
         depths,
         _CHORDS + np.array(place, np.float32),
@@ -177,7 +178,8 @@ def _gap(depths: np.ndarray) -> float:
         cv2.BORDER_CONSTANT,
         -1,
     )
-    return float((chords * CELL_PX + 0.5).clip(0, 1).sum(1).min()) * CHORD_STEP
+    shortest = float((chords * CELL_PX + 0.5).clip(0, 1).sum(1).min()) * CHORD_STEP
+    return min(shortest, 1.15 * deepest)  # a wide, shallow patch is only the network's doubt
 
 
 def see_lids(
