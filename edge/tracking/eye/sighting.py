@@ -34,7 +34,7 @@ class Sighting(NamedTuple):
 
     def is_closed(self, was_before: bool) -> bool:
         lids = self.lids
-        narrow = lids.aperture_px < WIDE_OPEN * lids.window.width
+        narrow = lids.opening.gap_px < WIDE_OPEN * lids.window.width
         shut = lids.shut + self.hidden / 2 + max(0, 1 - 4 * self.chance)
         return self.chance <= REPORTED and shut > (SHUT[was_before] if narrow else 2 * SURE)
 
@@ -47,7 +47,10 @@ class Sighting(NamedTuple):
         if not (pupil := self.pupil):
             return 0.0
         chance = self.chance * pupil.hit_chance(shape)
-        if pupil.covered > 0 and self.lids.depth_px(pupil.x, pupil.y) < CLEAR_DEPTH * pupil.major:
+        if (
+            pupil.covered > 0
+            and self.lids.opening.depth_px(pupil.x, pupil.y) < CLEAR_DEPTH * pupil.major
+        ):
             return chance * GUESSED_CHANCE
         return chance
 

@@ -73,17 +73,13 @@ class EyeFollower:
         if not (last := self._last) or self.two_eyes:
             return False
         thorough = self._side or self._checks < FIRST_CHECKS or self._checks % THOROUGH_EVERY == 0
-        self._checks += 1
+        self._checks += last.chance > CONVINCING  # a blink hides a second eye too
         region = Region.whole(pixels).without_border(pixels)
         right, down = self._region.left - region.left, self._region.top - region.top
         window = last.lids.next_window
         own, part = Disc(window.x + right, window.y + down, window.width), region.of(pixels)
-        places = islice(
-            (yield from search(self._classifier, part)).places(
-                OTHER_EYE_HANDICAP if thorough else 0
-            ),
-            4,
-        )
+        searched = yield from search(self._classifier, part)
+        places = islice(searched.places(OTHER_EYE_HANDICAP if thorough else 0), MOST_PLACES + 1)
         place = next((it for it in places if own.distance_px(it.pupil) > own.width), None)
         other = place and (yield from self._examine(part, place))
         if not (place and other and other.chance > CONVINCING):
@@ -100,7 +96,7 @@ class EyeFollower:
         return False
 
     def _follow(self, pixels: np.ndarray, last: Sighting) -> Steps[Sighting]:
-        lids, unchanged = last.lids, last.lids.still_hold_in(pixels)
+        lids, unchanged = last.lids, last.lids.opening.still_holds_in(pixels)
         if unchanged and last.chance <= REPORTED:
             return last
         if last.pupil and last.pupil.next_look:
@@ -153,7 +149,7 @@ class EyeFollower:
 
     def _sample(self, seen: Sighting, shape: tuple[int, ...]) -> EyeSample:
         lids, pupil = seen.lids, seen.pupil if seen.chance > REPORTED else None
-        gap_px = lids.aperture_px
+        gap_px = lids.opening.gap_px
         if self._closed:
             openness = self._usual_gap.openness(gap_px, lids.window.width)
             return EyeSample(EyeState.CLOSED, aperture_px=gap_px, openness=openness)
