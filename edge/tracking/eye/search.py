@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from edge.inference.runner import Runner
@@ -13,6 +14,7 @@ from edge.tracking.eye.views import overview
 from edge.tracking.tracker import Steps
 
 PLACE_CELLS = 1.6  # cells nearer to each other than this point at the same thing
+THUMBNAIL_PX, LEAST_CHANGE = 24, 0.12  # of a thumbnail's own spread
 
 
 class Place(NamedTuple):
@@ -46,6 +48,18 @@ class Search(NamedTuple):
             )
             targets = np.indices((rows, columns))[::-1] + self.maps[layout.PUPIL_OFFSET]
             scores[~(np.hypot(targets[0] - x, targets[1] - y) > PLACE_CELLS)] = -np.inf
+
+
+class Thumbnail:
+    """Of a frame, to tell whether a search of another would find the same."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        self._view = overview(pixels, THUMBNAIL_PX, THUMBNAIL_PX)[0, 0]
+        self._least_change = LEAST_CHANGE * float(cv2.meanStdDev(self._view)[1][0, 0])
+
+    def is_like(self, pixels: np.ndarray) -> bool:
+        view = overview(pixels, THUMBNAIL_PX, THUMBNAIL_PX)[0, 0]
+        return cv2.norm(view, self._view) <= self._least_change * THUMBNAIL_PX
 
 
 def search(classifier: Runner, pixels: np.ndarray) -> Steps[Search]:

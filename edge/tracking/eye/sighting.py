@@ -6,12 +6,12 @@ from edge.tracking.eye.lids import Lids
 from edge.tracking.eye.pupil import Pupil, sigmoid
 from edge.tracking.eye.search import Place
 
-REPORTED, CONVINCING = 0.4, 0.85  # chances that a find is the pupil
+REPORTED, CONVINCING = 0.33, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
-SHUT = 0.45, -0.6  # from which an eye that gave no pupil is closed
+SHUT = 0.7, -0.6  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
-PLAINLY_AN_EYE = 5.3
+PLAINLY_AN_EYE = 4.9
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
 WIDEST_GLINT, WIDEST_VAGUE = 0.3, 0.7
@@ -64,7 +64,7 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
     absent = 0.75 * (pupil.absent + lids.hidden) + 2 + 0.2 * doubt
     if not moved:
         absent += 20 * max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - AGREEMENT)
-    absent += max(0.0, PLAINLY_AN_EYE - lids.present)
+    absent += SURE * max(0.0, PLAINLY_AN_EYE - lids.present)
     if pupil.bright and pupil.major < WIDEST_GLINT * lids.iris_px:
         absent += SURE
     if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:

@@ -9,7 +9,7 @@ from edge.tracking.eye.lids import EyeOutline, Lids, see_lids
 from edge.tracking.eye.openness import UsualGap
 from edge.tracking.eye.pupil import Disc, find_pupil, follow_pupil
 from edge.tracking.eye.regions import Region
-from edge.tracking.eye.search import Place, search
+from edge.tracking.eye.search import Place, Thumbnail, search
 from edge.tracking.eye.sighting import CONVINCING, REPORTED, SURE, Sighting, judged
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeSample, EyeState
@@ -33,6 +33,7 @@ class EyeFollower:
         self._side: Region | None = None  # of a frame with two eyes
         self._region = Region(0, 0, 0, 0)  # all places count from its corner
         self._last: Sighting | None = None
+        self._searched: Thumbnail | None = None  # the last frame that was searched in vain
         self._closed = False
         self._iris_due = False  # its width hardly changes, so it is fitted once for each check
         self._checks = 0
@@ -50,19 +51,21 @@ class EyeFollower:
         seen = last = self._last
         if last:
             seen = yield from self._follow(self._region.of(pixels), last)
-        if not (seen and last and (seen is last or self._goes_on(last, seen))):
+        if not (seen and last and self._goes_on(last, seen, pixels)):
             region = (self._side or Region.whole(pixels)).without_border(pixels)
             followed, self._region = seen if region == self._region else None, region
             seen = yield from self._search(region.of(pixels), followed)
+            self._searched = None if seen.chance > REPORTED else Thumbnail(pixels)
         self._last = seen if seen.shows_an_eye(last is not None) else None
         self._closed = self._last is not None and seen.is_closed(self._closed)
         return self._sample(seen, pixels.shape) if self._last else UNPLACED
 
-    def _goes_on(self, last: Sighting, seen: Sighting) -> bool:
+    def _goes_on(self, last: Sighting, seen: Sighting, pixels: np.ndarray) -> bool:
         """Whether following gave what the frame before leads one to expect, so no search is due."""
         if seen.chance > REPORTED:
             return seen.chance > CONVINCING or REPORTED < last.chance < seen.chance + SLIGHT_LOSS
-        return seen.lids.present > SURE and seen.lids.shut > (0 if self._closed else SURE)
+        # A crease can pass for shut lids, so a change anywhere may be the real eye opening.
+        return seen is last and self._searched is not None and self._searched.is_like(pixels)
 
     def check(self, pixels: np.ndarray) -> Steps[bool]:
         """Looks for another eye: a better one, or a second one. True asks for another check soon.
@@ -116,7 +119,7 @@ class EyeFollower:
         searched = yield from search(self._classifier, pixels)
         seen = [followed] if followed else []
         for place in islice(searched.places(MOST_HANDICAP), MOST_PLACES):
-            if followed and followed.is_at(place):
+            if followed and (followed.is_at(place) or min(followed.lids.shut, searched.hidden) > 0):
                 break
             seen.append((yield from self._examine(pixels, place, searched.hidden)))
             if seen[-1].chance > CONVINCING or min(seen[-1].lids.shut, searched.hidden) > 0:
