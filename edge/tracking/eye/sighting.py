@@ -12,6 +12,7 @@ SURE = 2.5  # a logit that needs no second opinion
 SHUT = 0.7, -0.6  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
 PLAINLY_AN_EYE = 4.9
+HALF_HIDDEN, VAGUE_ERROR_PX = -2.0, 2.0
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
 WIDEST_GLINT, WIDEST_VAGUE = 0.3, 0.7
@@ -69,4 +70,6 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
         absent += SURE
     if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:
         absent += SURE / 2  # it is likelier to be the iris, or lashes
+    if pupil.error_px > VAGUE_ERROR_PX and lids.hidden > HALF_HIDDEN:
+        absent += SURE  # neither network is sure, so it is likelier to be a shadow
     return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)
