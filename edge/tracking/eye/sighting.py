@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from edge.tracking.eye.layout import PUPIL_PX
 from edge.tracking.eye.lids import Lids
 from edge.tracking.eye.pupil import Pupil, sigmoid
 from edge.tracking.eye.search import Place
@@ -9,13 +10,14 @@ from edge.tracking.eye.search import Place
 REPORTED, CONVINCING = 0.33, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
-SHUT = 0.7, -0.6  # from which an eye that gave no pupil is closed
+SHUT = 0.55, -1.2  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
 PLAINLY_AN_EYE = 4.9
 HALF_HIDDEN, VAGUE_ERROR_PX = -2.0, 2.0
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
 WIDEST_GLINT, WIDEST_VAGUE = 0.3, 0.7
+MOST_ERROR = 0.1
 WIDE_OPEN = 0.5
 # A centre that lies less than this far inside the lids, in pupil widths, is partly a guess.
 CLEAR_DEPTH, GUESSED_CHANCE = 0.3, 0.78
@@ -36,7 +38,8 @@ class Sighting(NamedTuple):
     def is_closed(self, was_before: bool) -> bool:
         lids = self.lids
         narrow = lids.opening.gap_px < WIDE_OPEN * lids.window.width
-        shut = lids.shut + self.hidden / 2 + max(0, 1 - 4 * self.chance)
+        absent = min(max(self.pupil.absent, -1), 1) if self.pupil else 1
+        shut = lids.shut + self.hidden / 2 + absent
         return self.chance <= REPORTED and shut > (SHUT[was_before] if narrow else 2 * SURE)
 
     def is_at(self, place: Place) -> bool:
@@ -70,6 +73,7 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
         absent += SURE
     if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:
         absent += SURE / 2  # it is likelier to be the iris, or lashes
-    if pupil.error_px > VAGUE_ERROR_PX and lids.hidden > HALF_HIDDEN:
+    useless = pupil.error_px * pupil.major / PUPIL_PX > MOST_ERROR * lids.iris_px
+    if useless or (pupil.error_px > VAGUE_ERROR_PX and lids.hidden > HALF_HIDDEN):
         absent += SURE  # neither network is sure, so it is likelier to be a shadow
     return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)

@@ -206,5 +206,7 @@ def test_the_shipped_networks_are_under_2_mb():
 @given(st.floats(100, 150), st.floats(100, 150), st.floats(0.3, 4))
 def test_a_close_up_is_centred_where_it_was_asked(x, y, step_px):
     ramp = np.tile(np.arange(256, dtype=np.uint8), (256, 1))
-    assert close_up(ramp, x, y, step_px, 48).mean() == pytest.approx(x, abs=0.6)
-    assert close_up(ramp.T, x, y, step_px, 48).mean() == pytest.approx(y, abs=0.6)
+    for rising, middle in ((ramp, x), (ramp.T, y)):
+        # Halves of a grey level are rounded up on both, so the falling ramp cancels that.
+        up, down = (close_up(it, x, y, step_px, 48).mean() for it in (rising, 255 - rising))
+        assert (up + 255 - down) / 2 == pytest.approx(middle, abs=0.6)
