@@ -74,6 +74,7 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
     if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:
         absent += SURE / 2  # it is likelier to be the iris, or lashes
     useless = pupil.error_px * pupil.major / PUPIL_PX > MOST_ERROR * lids.iris_px
+    useless &= lids.opening.gap_px > lids.iris_px  # behind narrow lids, even a rough centre helps
     if useless or (pupil.error_px > VAGUE_ERROR_PX and lids.hidden > HALF_HIDDEN):
         absent += SURE  # neither network is sure, so it is likelier to be a shadow
     return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)

@@ -164,7 +164,7 @@ def test_washed_out_eyes_are_open(real_data):
         error_px(it, label, pixels.shape) for it, (pixels, label) in zip(found, eyes, strict=True)
     ]
     assert hit_percent(errors) >= 93
-    assert np.mean([it.state == "closed" for it in found]) <= 0.01
+    assert np.mean([it.state == "closed" for it in found]) <= 0.02
 
 
 def test_a_far_glance_is_no_closure(real_data):

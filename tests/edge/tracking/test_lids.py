@@ -18,7 +18,7 @@ def test_the_gap_follows_the_lids():
     steps = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25, 0.0)
     *found, shut = (EyeTracker().track(eye(openness=it)[0]).aperture_px for it in steps)
     truth = [gap_px(lid_outline(Appearance(), FRAMING, it), (192, 192)) for it in steps[:-1]]
-    assert np.median(np.abs(np.divide(found, truth) - 1)) <= 0.08
+    assert found == pytest.approx(truth, abs=0.06 * 72)  # of the iris's width
     assert found == sorted(found, reverse=True)
     assert shut < 3
 
