@@ -114,6 +114,7 @@ class Keeper:
     def remembering(self, calibration: Calibration) -> Calibration:
         """Adds the memory that it lacks to what the procedure under way has made or passed."""
         fitting = [eye for eye, seat in self.wearing.seats.items() if seat.state == "checked"]
+        fitting += [eye for eye in EYES if eye not in self._devices]  # their maps were not touched
         sketches = {eye: list(each) for eye, each in self.sketches.copy().items()}
         return remembering(calibration, sketches, fitting)
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,11 @@ def test_another_mode_of_the_scene_camera_needs_its_own_lens(calibration):
         keeper.resize("scene", wide.resolution)
     assert told.in_force.lens == wide
     assert untold.in_force is None and "intrinsics of the new size" in untold.problem
+
+
+def test_an_eye_with_no_camera_keeps_its_memory_when_the_other_is_recentred(calibration):
+    stored = load_calibration(Path(__file__).parents[2] / "fixtures/calibration-v2/ana.json")
+    memory = next(iter(stored.memories.values()))
+    both = calibration.model_copy(update={"memories": dict.fromkeys(EYES, memory)})
+    keeper = Keeper("headset", {"right": ""}, both)
+    assert keeper.remembering(both.shifted({"right": (5, 0)})).memories == {"left": memory}
