@@ -14,8 +14,10 @@ from calibration.ball_fit import USUAL_PERSPECTIVE
 from calibration.eyeball import EyeMap
 from calibration.lens import unit
 from calibration.model import Eye
+from calibration.refusal import Refused
 
 MIN_STEP, MIN_STEPS = 0.05, 4  # a glance of about 3 degrees, and how many show the cameras' turn
+MAX_TURN_DEG = 70  # between the cameras; beyond it, one is on its side, upside down or mirrored
 
 
 class SeenEye(NamedTuple):
@@ -37,6 +39,12 @@ def maps_from_look(eyes: Mapping[Eye, SeenEye]) -> dict[Eye, EyeMap]:
     turns = np.angle(left[shared] * right[shared].conj())
     if len(turns := turns[np.isfinite(turns)]) < MIN_STEPS:
         return maps
+    if np.degrees(np.median(abs(turns))) > MAX_TURN_DEG:
+        raise Refused(
+            "cameras_not_upright",
+            "the eyes move different ways in their images; set each camera's rotation and flip "
+            "so that its eye is upright and not mirrored",
+        )
     half = float(np.median(turns)) / 2
     return {"right": _rolled(maps["right"], half), "left": _rolled(maps["left"], -half)}
 

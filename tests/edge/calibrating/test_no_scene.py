@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from benchmarks.vr import ABOUT, Follower, after_one_look, errors_deg, without_scene
+from calibration.ahead import SeenEye, maps_from_look
 from calibration.pairs import Pairs
+from calibration.refusal import Refused
 from edge.calibrating.ahead import Glances
 from edge.core.services import Target
 from edge.core.view import View
@@ -123,3 +125,29 @@ def test_a_camera_is_turned_upright_as_its_settings_say(view):
     pixels = np.zeros((9, 9), np.uint8)
     pixels[4 + 1, 4 + 3] = 1
     assert tuple(np.argwhere(view.apply(pixels))[0][::-1] - 4) == tuple(upright @ (3, 1))
+
+
+def looking_about(left_image):
+    """The left camera's image is the right one's, transformed by that matrix."""
+    pupils_px = np.random.default_rng(0).uniform(-20, 20, (100, 2))
+    images = {"right": np.eye(2), "left": np.array(left_image)}
+    return {
+        eye: SeenEye((0, 0), 60, np.eye(2), np.zeros(2), pupils_px @ image.T)
+        for eye, image in images.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "left_image",
+    [[[-1, 0], [0, -1]], [[0, 1], [-1, 0]], [[-1, 0], [0, 1]], [[1, 0], [0, -1]]],
+    ids=["upside down", "on its side", "mirrored", "mirrored and upside down"],
+)
+def test_a_look_ahead_is_refused_if_one_camera_is_not_upright(left_image):
+    with pytest.raises(Refused, match=r"cameras not upright: .* rotation and flip"):
+        maps_from_look(looking_about(left_image))
+
+
+def test_a_look_ahead_shares_out_a_moderate_turn_between_the_cameras():
+    maps = maps_from_look(looking_about([[0.6, -0.8], [0.8, 0.6]]))
+    right, left = maps["right"].rays(np.array([[10, 0]])), maps["left"].rays(np.array([[6, 8]]))
+    assert right == pytest.approx(left, abs=0.02)
