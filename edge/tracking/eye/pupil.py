@@ -67,7 +67,7 @@ class Pupil(NamedTuple):
         if self.error_px < CLEAR_ERROR_PX:
             return False
         view = close_up(pixels, self.x, self.y, self.major / 16, 20)
-        return np.count_nonzero(view > BURNT_OUT) > 0.1 * view.size
+        return int(np.count_nonzero(view > BURNT_OUT)) > 0.1 * view.size
 
     def hit_chance(self, shape: tuple[int, ...]) -> float:
         """If it is the pupil at all, in a frame of this shape."""
