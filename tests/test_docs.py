@@ -87,7 +87,7 @@ def test_commands_and_options_in_prose_exist(page):
             command = command.get_command(click.Context(command), words.pop(0))
             assert command, mention
         options = {name for each in command.params for name in each.opts} | {"--help"}
-        assert set(re.findall(r"--[a-z-]+", mention)) <= options, mention
+        assert set(re.findall(r"--[a-z0-9-]+", mention)) <= options, mention
 
 
 @pytest.mark.parametrize("line", COMMAND_LINES)

@@ -42,7 +42,8 @@ def test_a_recording_that_cannot_be_resumed_stays_in_the_status(tmp_path):
         (tmp_path / "out").touch()
         for restarts in (1, 2):
             os.kill(daemon.ask("status")["side_pid"], signal.SIGKILL)
-            wait_for(lambda n=restarts: daemon.ask("status")["side_restarts"] == n)
+            wait_for(lambda n=restarts: daemon.log.count("while it restarts") == n)
+            assert daemon.ask("status")["side_restarts"] == restarts
             assert "could not be resumed" in daemon.ask("status")["recording"]["error"]
         shutil.rmtree(tmp_path / "away")
 
