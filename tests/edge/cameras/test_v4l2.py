@@ -1,5 +1,6 @@
 """Against the kernel's vivid driver, which vivid.sh provides in a virtual machine."""
 
+import gc
 import os
 import time
 from contextlib import closing
@@ -96,6 +97,7 @@ def test_controls_are_set_and_listed_by_name():
 
 @pytest.mark.parametrize("wish", [{"width": 333, "height": 180}, {"fps": 200}, {"format": "mjpeg"}])
 def test_a_missing_mode_lists_the_others_and_leaks_nothing(wish):
+    gc.collect()  # or what earlier tests left open may be closed in between
     descriptors = os.listdir("/proc/self/fd")
     with pytest.raises(ValueError, match=r"no mode with .* grey 640×360 at"):
         camera(NODES[0], **wish)
