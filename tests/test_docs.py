@@ -124,7 +124,7 @@ def inputs(tmp_path_factory):
     (folder / "gazed.toml").write_text('[cameras.right]\nsource = "sim:"\n')
     shutil.copytree(EYE_MODELS, folder / "my-models")
     for original, *copies in [
-        ("images", "my-headset", "my-eyes"),
+        ("images", "my-headset", "my-eyes", "lids"),
         ("pairs.csv", "later.csv", "one-look.csv"),
         ("ana.json", "mine.json"),
         ("gazed.toml", "headset.toml"),
@@ -187,7 +187,7 @@ def test_a_command_runs(line, scratch, gazed, monkeypatch):
     elif name in SHORTER:
         gazed(*arguments)
     else:  # in this process, which spares their start-up
-        monkeypatch.setattr("export.samples.MAX_IMAGES", 160)
+        monkeypatch.setattr("export.samples.MAX_IMAGES", 640)  # fewer make percentiles a lottery
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     if "--out" in arguments:
@@ -196,6 +196,8 @@ def test_a_command_runs(line, scratch, gazed, monkeypatch):
 
 @pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.splitlines()[-1][:40])
 def test_a_snippet_runs(code, scratch):
+    if "tables/" in code:
+        pytest.skip("runs in tests/edge/recording/test_other_tools.py")
     if "open_face_tracker" in code:
         pytest.skip("downloads the face detector")
     command = [sys.executable, "-u", "-c", scratch(code)]
