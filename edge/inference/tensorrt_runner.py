@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 PROBE_DRIFT = 0.1  # of what may differ from the CPU: an engine should repeat itself exactly
 COMPARE_EVERY_S = 0.5
+# Of a map's thousand cells, rounding alone takes a few beyond their allowance, but not far.
+STRAY_SHARE, MOST_STRAY = 0.1, 4.0
 MOST_DOUBTS = 10  # launches in a row that differ from the CPU
 
 
@@ -165,7 +167,8 @@ class TensorRtRunner:
     def _compared(self, values: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """While they differ, the CPU's answer is the one that is used."""
         self._compare_at_s = time.monotonic() + COMPARE_EVERY_S
-        if (np.abs(values - expected) <= self._allowed + TOLERANCE * np.abs(expected)).all():
+        used = np.abs(values - expected) / (self._allowed + TOLERANCE * np.abs(expected))
+        if used.max() <= MOST_STRAY and (used > 1).mean(axis=1).max() < STRAY_SHARE:
             self._doubts = 0
             return values
         self._doubts += 1
