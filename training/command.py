@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge.models.manifest import MANIFEST
+from edge.models.manifest import MANIFEST, read_manifest
 from training.catalogue import METHODS, SHIPPED_METHOD
 
 MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
@@ -71,9 +71,10 @@ def train(
     device, workers = loop.share_machine(device)
     torch.manual_seed(seed)
 
-    # A run that sees only the pupil goes on as it began, whatever is shipped by now.
+    # A run, or models, that see only the pupil go on as they began, whatever is shipped by now.
     goes_on = method in (None, "default") and method_in(out / CHECKPOINT) == "default"
-    method = method or ("default" if goes_on else SHIPPED_METHOD)
+    earlier = read_manifest(models).method if models and (models / MANIFEST).is_file() else None
+    method = method or ("default" if goes_on or earlier == "default" else SHIPPED_METHOD)
     learner = make_method(method)
     if int8_only and not learner.FOR_INT8:
         raise ValueError(

@@ -69,7 +69,8 @@ def test_fine_tuning_starts_with_the_ceilings_too():
 def test_models_without_ceilings_are_prepared_alone(gazed, tmp_path):
     save_models(make_method("default"), tmp_path, {"made": "earlier"})
     options = ["--models", tmp_path, "--steps", 3, "--batch", 8, "--out", tmp_path / "out"]
-    gazed("train", "--int8-only", "--method", "default", *options)
+    gazed("train", "--int8-only", *options)
+    assert read_manifest(tmp_path / "out").method == "default"
     provenance = read_manifest(tmp_path / "out").provenance
     assert (provenance["made"], provenance["for_int8"]["steps"]) == ("earlier", 3)
     assert not ceilings(onnx.load(tmp_path / "regressor.onnx"))
