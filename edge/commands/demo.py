@@ -70,6 +70,8 @@ def demo(
         samples = [next(sample for sample in stream if sample.valid)]
 
         status = ask(runtime_folder() / f"{daemon.pid}.sock", "status")
+        if failures := status["failures"]:  # the daemon would wait for a port that is absent
+            raise OSError("; ".join(failures.values()))
         say(f"Streaming from the daemon over UDP, on {status['backend']}.")
         if status["console"]:
             say(f"Open {status['console']} to watch it. Ctrl-C ends the demo.")

@@ -56,7 +56,9 @@ def test_a_video_streams_gaze_over_udp_and_serial_and_ends_the_run(
     assert (samples[-1].reason, samples[-1].right.state) == (NoGaze.CLOSED, "closed")
     assert samples[-1].left is None
     assert not any(sample.lost_cameras for sample in samples)
-    assert wire.StreamDecoder().feed(b"".join(iter(line.read, b""))) == samples
+    frozen = [wire.decode(wire.encode(sample)) for sample in samples]  # serial has no channels
+    assert wire.StreamDecoder().feed(b"".join(iter(line.read, b""))) == frozen
+    assert samples[0].right.openness is not None
 
 
 def test_two_eyes_in_one_frame_are_recorded_and_replayed(start, videos, tmp_path):
