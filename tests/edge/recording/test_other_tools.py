@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from edge.recording import layout
 from tests.edge.recording.test_convert import drop_lines, folder  # noqa: F401
 
+VALIDATOR = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
 MANUAL = Path(__file__).parents[3] / "docs" / "recording.md"
 
 
@@ -39,10 +41,10 @@ def test_bids_rows_are_evenly_spaced_and_never_overwritten(gazed, folder, data_s
     assert "only A to Z" in gazed(*again, "../walk", fails=True).stderr
 
 
-@pytest.mark.skipif(not shutil.which("bids-validator-deno"), reason="needs bids-validator-deno")
+@pytest.mark.skipif(not VALIDATOR, reason="needs bids-validator-deno")
 def test_the_bids_validator_accepts_it(data_set, monkeypatch):
     monkeypatch.setenv("DENO_NO_UPDATE_CHECK", "1")
-    result = subprocess.run(["bids-validator-deno", data_set], capture_output=True, text=True)
+    result = subprocess.run([VALIDATOR, data_set], capture_output=True, text=True)
     assert result.returncode == 0 and "[ERROR]" not in result.stdout, result.stdout + result.stderr
 
 
