@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from benchmarks.options import with_real_data
 from calibration import fit
 from calibration.mapper import GazeMapper
 from calibration.model import Calibration
@@ -97,13 +98,7 @@ def _degrees(values: list) -> str:
 
 
 @click.command()
-@click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    envvar="GAZED_DATA",
-    show_envvar=True,
-    help="Real recordings; without them only the virtual headset is measured.",
-)
+@with_real_data
 def main(data: Path | None) -> None:
     """Prints the accuracy of calibration and recentring."""
     parts = [virtual()]

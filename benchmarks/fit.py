@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from benchmarks.fit_cases import RATE_HZ, Player, Sitting, frames_of, knocked
+from benchmarks.options import with_real_data
 from edge.calibrating.settings import CalibrationSettings
 from edge.pipeline.guard import Guard
 from edge.simulator.headset import VirtualHeadset
@@ -170,13 +171,7 @@ def _within(outcomes: list[Outcome]) -> str:
 
 
 @click.command()
-@click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    envvar="GAZED_DATA",
-    show_envvar=True,
-    help="Real recordings; without them only the virtual headset is measured.",
-)
+@with_real_data
 @click.option("--knocks", default=12, show_default=True, help="Of each size.")
 @click.option("--wearers", default=20, show_default=True, help="Virtual ones, of each kind.")
 def main(data: Path | None, knocks: int, wearers: int) -> None:
