@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -107,10 +107,10 @@ class NetworkCamera:
 
 
 class Daemon:
-    def __init__(self, *arguments: object, env: Mapping[str, str] | None = None) -> None:
+    def __init__(self, *arguments: object, **process: Any) -> None:
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         command = [sys.executable, "-m", "edge", "run", *map(str, arguments)]
-        self.process = subprocess.Popen(command, stderr=self._log, env=env)
+        self.process = subprocess.Popen(command, stderr=self._log, **process)
         self.socket = runtime_folder() / f"{self.process.pid}.sock"
 
     @property

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -23,10 +22,10 @@ from edge.models.manifest import EYE_MODELS
 from tests.conftest import GAZED
 from tests.edge.daemon.conftest import wait_for
 from tests.edge.recording.running import running_daemon
+from tests.manual import FENCE, GUIDES, ROOT, free_ports, replaced
 
-ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("edge/models/*/*.md")]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+REFERENCE = [page for page in PAGES if page.name not in GUIDES]
 # Hardware, a network, root, or other people's data.
 CANNOT_RUN = re.compile(
     r"/dev/|--(engines|peers|budget-ms|face)|GAZED_DATA|gi4e|sudo"
@@ -38,20 +37,21 @@ SHORTER |= {"bench": "--seconds 0.1", "listen": "--count 3"}
 SIM = "sim:eye_hz=20,scene_hz=10"
 
 
-def blocks(*languages):
-    found = (block for page in PAGES for block in FENCE.findall(page.read_text()))
+def blocks(pages, *languages):
+    found = (block for page in pages for block in FENCE.findall(page.read_text()))
     return [text for language, text in found if language in languages]
 
 
-def command_lines():
-    for block in blocks("sh", "bash", "shell", "console", ""):
+def command_lines(pages):
+    for block in blocks(pages, "sh", "bash", "shell", "console", ""):
         for line in block.replace("\\\n", " ").splitlines():
             line = line.removeprefix("$ ").replace('"$(which gazed)"', "gazed")
             if re.match(r"(sudo (-u \w+ )?)?(\S*/)?gazed [a-z-]", line):
                 yield re.sub(r"^\S*/gazed", "gazed", re.split(r"\s+[#|&>]", line)[0])
 
 
-COMMAND_LINES = list(dict.fromkeys(command_lines()))
+COMMAND_LINES = list(dict.fromkeys(command_lines(PAGES)))
+RUNNABLE = [it for it in dict.fromkeys(command_lines(REFERENCE)) if not CANNOT_RUN.search(it)]
 
 
 def arguments_of(line):
@@ -103,12 +103,6 @@ def test_a_command_parses(line, monkeypatch):
         assert ended.exit_code == 0
 
 
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     """Every file that the pages take for granted."""
@@ -153,7 +147,7 @@ def scratch(tmp_path, inputs, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LSLAPICFG", str(ROOT / "tests/edge/outputs/lsl_loopback.cfg"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    ports = {"5005": free_port(socket.SOCK_DGRAM), "8080": free_port(), "50020": free_port()}
+    ports = free_ports()
 
     def prepare(text):
         if missing := [it for word, it in EXTRAS.items() if word in text and not find_spec(it)]:
@@ -162,7 +156,7 @@ def scratch(tmp_path, inputs, monkeypatch, request):
             Path("recordings").symlink_to(request.getfixturevalue("recordings"))
         if "--out my-models" in text:
             shutil.rmtree("my-models")
-        return re.sub("|".join(ports), lambda usual: str(ports[usual[0]]), text)
+        return replaced(text, ports)
 
     return prepare
 
@@ -172,7 +166,7 @@ def streaming(scratch, *more):
     return running_daemon(*scratch(" ".join([options, *more])).split())
 
 
-@pytest.mark.parametrize("line", [it for it in COMMAND_LINES if not CANNOT_RUN.search(it)])
+@pytest.mark.parametrize("line", RUNNABLE)
 def test_a_command_runs(line, scratch, gazed, monkeypatch):
     name, *_ = arguments = arguments_of(scratch(line))
     arguments += SHORTER.get(name, "").split()
@@ -194,7 +188,9 @@ def test_a_command_runs(line, scratch, gazed, monkeypatch):
         assert Path(arguments[arguments.index("--out") + 1]).exists()
 
 
-@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.splitlines()[-1][:40])
+@pytest.mark.parametrize(
+    "code", blocks(REFERENCE, "python"), ids=lambda code: code.splitlines()[-1][:40]
+)
 def test_a_snippet_runs(code, scratch):
     if "tables/" in code:
         pytest.skip("runs in tests/edge/recording/test_other_tools.py")

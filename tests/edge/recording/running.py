@@ -15,8 +15,8 @@ def calibration_file(folder):
 
 
 @contextmanager
-def running_daemon(*options):
-    with closing(Daemon(*options)) as daemon:
+def running_daemon(*options, **process):
+    with closing(Daemon(*options, **process)) as daemon:
         wait_for(lambda: daemon.ask("status")["samples"])
         yield daemon
         assert "Traceback" not in daemon.log, daemon.log
