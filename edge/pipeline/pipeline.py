@@ -50,13 +50,15 @@ class Pipeline:
         open_runner: OpenRunner | None = None,
         stills: bool = False,
         smoothing: bool = False,
+        tracking: bool = True,
     ) -> None:
         self._rig, self._views, self._keeper = rig, views, keeper
         self._eyes_of = {camera: rig.eyes_seen_by(camera) for camera in views}
         self._eyes = {eye for eyes in self._eyes_of.values() for eye in eyes}
         shared = open_runner and cache(open_runner)  # both eyes share a network, and so its launch
         self.trackers = {
-            camera: rig.open_tracker(models, open_runner=shared, stills=stills) for camera in views
+            camera: rig.open_tracker(models, open_runner=shared, stills=stills)
+            for camera in (views if tracking else ())
         }
         self.pairer = Pairer(len(self._eyes))
         self.found: dict[Eye, Any] = {}  # all that each camera's newest frame showed
@@ -76,16 +78,22 @@ class Pipeline:
             [self.trackers[arrival.camera] for arrival in arrivals],
             [views[arrival.camera].apply(arrival.frame.pixels) for arrival in arrivals],
         )
-        for (camera, frame, period_ns), in_view in zip(arrivals, in_views, strict=True):
-            found = self.found[camera] = rig.restore(in_view, views[camera], frame.pixels.shape)
-            self.resize(camera, frame.size)
-            if self.gate:
-                self.gate.show(camera, frame)
-            for eye in self._eyes_of[camera]:
-                if self._keeper:
-                    self._keeper.resize(eye, rig.eye_size(frame.size))
-                times_ns = frame.capture_ns, frame.arrival_ns, period_ns
-                sightings.append(Sighting(eye, rig.eye_in(found, eye), *times_ns))
+        for arrival, in_view in zip(arrivals, in_views, strict=True):
+            camera, shape = arrival.camera, arrival.frame.pixels.shape
+            found = self.found[camera] = rig.restore(in_view, views[camera], shape)
+            sightings += self.take(arrival, [rig.eye_in(found, it) for it in self._eyes_of[camera]])
+        return sightings
+
+    def take(self, arrival: Arrival, eyes: Sequence[EyeSample]) -> list[Sighting]:
+        """In place of `track`, for a frame that another pipeline has tracked."""
+        (camera, frame, period_ns), sightings = arrival, []
+        self.resize(camera, size := frame.size)
+        if self.gate:
+            self.gate.show(camera, frame)
+        for eye, found in zip(self._eyes_of[camera], eyes, strict=True):
+            if self._keeper:
+                self._keeper.resize(eye, self._rig.eye_size(size))
+            sightings.append(Sighting(eye, found, frame.capture_ns, frame.arrival_ns, period_ns))
         return sightings
 
     def sample(
