@@ -16,9 +16,10 @@ from tests.edge.recording.running import running_daemon
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+ADD_TO = "# Add to "  # and a file's name, as the first line of a block
 # Their steps build on each other, so each has a test with a `Reader`. tests/test_docs.py runs
 # the commands of every other page, each by itself.
-GUIDES = {"getting-started.md", "screen-study.md", "vr-start.md", "pupil-core-recordings.md"}
+GUIDES = {"getting-started.md", "screen-study.md", "vr.md", "pupil-core-recordings.md"}
 
 
 def free_port(kind=socket.SOCK_STREAM):
@@ -40,9 +41,9 @@ def replaced(text, replacements):
 
 
 def steps_of(page):
-    """Each shell command and each Python snippet, in order, with its language."""
+    """Each shell command, Python snippet and addition to a file, in order, with its language."""
     for language, text in FENCE.findall(page.read_text()):
-        if language == "python":
+        if language == "python" or text.startswith(ADD_TO):
             yield language, text
         elif language == "sh":
             yield from ((language, it) for it in text.replace("\\\n", " ").splitlines() if it)
@@ -52,8 +53,8 @@ class Reader(AbstractContextManager):
     """Every step must succeed, and those that are left are taken when the `with` block ends.
 
     `instead` stands in for absent hardware. It maps words of the page to other words, or to a
-    function that is called in place of each step that has them. `gazed run` stays in the
-    background, as in a terminal of its own, until the next one.
+    function that takes each step that has them. `gazed run` stays in the background, as in a
+    terminal of its own, until the next one.
     """
 
     def __init__(self, page, folder, instead=None):
@@ -68,29 +69,42 @@ class Reader(AbstractContextManager):
             "LSLAPICFG": str(ROOT / "tests/edge/outputs/lsl_loopback.cfg"),
         }
 
-    def until(self, words, lines=None):
+    def get_started(self, cameras, more=""):
+        """Writes `headset.toml` as getting-started.md leaves it, for a guide that goes on."""
+        sources = "".join(f'cameras.{name}.source = "{it}"\n' for name, it in cameras.items())
+        (self.folder / "headset.toml").write_text(sources + more)
+        for language, step in steps_of(ROOT / "docs/getting-started.md"):
+            if step.startswith(ADD_TO):
+                self._take(language, step)
+        (self.folder / "examples").symlink_to(ROOT / "examples")
+
+    def until(self, words, lines=None, watch=str):
         """Goes on through the next step that has these words, and returns what that printed.
 
-        A step that never ends by itself gets Ctrl-C once it has printed `lines`.
+        A step that never ends by itself gets Ctrl-C once it has printed `lines`. `watch` sees
+        each line as it comes.
         """
         assert any(words in step for _, step in self._steps), f"no step left has {words}"
         while words not in self._steps[0][1]:
             self._take(*self._steps.pop(0))
-        return self._take(*self._steps.pop(0), lines)
+        return self._take(*self._steps.pop(0), lines, watch)
 
     def __exit__(self, failure, *_):
         with self._terminal:
             while self._steps and not failure:
                 self._take(*self._steps.pop(0))
 
-    def _take(self, language, step, lines=None):
+    def _take(self, language, step, lines=None, watch=str):
         for words, stand_in in self._instead.items():
             if callable(stand_in) and words in step:
-                return stand_in()
+                return stand_in(step)
         others = {words: it for words, it in self._instead.items() if not callable(it)}
         step = replaced(step, others | self.ports)
+        if step.startswith(ADD_TO):
+            with (self.folder / step.splitlines()[0].removeprefix(ADD_TO)).open("a") as file:
+                return file.write(step)
         if language == "python":
-            return self._run([sys.executable, "-c", step], lines)
+            return self._run([sys.executable, "-c", step], lines, watch)
         if step.startswith("gazed run "):
             self._terminal.close()
             options = shlex.split(step, comments=True)[2:]
@@ -99,13 +113,16 @@ class Reader(AbstractContextManager):
             return self.daemon.log
         programs = {"gazed": shlex.join(GAZED), "python": shlex.quote(sys.executable)}
         defined = "".join(f'{name}() {{ {it} "$@"; }}; ' for name, it in programs.items())
-        return self._run(["bash", "-eo", "pipefail", "-c", defined + step], lines)
+        return self._run(["bash", "-eo", "pipefail", "-c", defined + step], lines, watch)
 
-    def _run(self, command, lines):
+    def _run(self, command, lines, watch):
         options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+        printed = []
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, **options) as process:
             try:
-                printed = list(islice(process.stdout, lines))
+                for line in islice(process.stdout, lines):
+                    watch(line)
+                    printed.append(line)
                 assert len(printed) == lines if lines else process.wait() == 0, command[-1]
             finally:
                 if process.poll() is None:

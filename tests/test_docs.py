@@ -77,6 +77,11 @@ def test_links_resolve(page):
     assert not broken
 
 
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/README.md").read_text())
+    assert {*listed, "README.md"} == {page.name for page in ROOT.glob("docs/*.md")}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_options_in_prose_exist(page):
     for mention in re.findall(r"`gazed ([^`]+)`", prose(page)):

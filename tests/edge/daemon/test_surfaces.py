@@ -1,11 +1,9 @@
 """The real daemon on a virtual wearer who reads a screen: its outputs, its page and the example."""
 
 import csv
-import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 import uuid
 from pathlib import Path
@@ -24,8 +22,7 @@ from edge.simulator.headset import VirtualHeadset
 from edge.simulator.screen import SCREEN
 from tests.browser import open_browser
 from tests.edge.daemon.conftest import wait_for
-
-ROOT = Path(__file__).parents[3]
+from tests.manual import ROOT, Reader
 
 
 @pytest.fixture
@@ -132,29 +129,24 @@ def corners_in(canvas):
     return [(page[(page @ way).argmax()] - middle).round().astype(int) for way in SQUARE - 0.5]
 
 
-def test_the_example_study(reading, gazed, tmp_path, stack):
+def test_the_guide_to_a_screen_study(calibration_file, tmp_path, stack, monkeypatch):
     pytest.importorskip("tkinter")
     if not shutil.which("Xvfb"):
         pytest.skip("needs Xvfb")
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1920x1080x24"]
     display = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
     stack.callback(display.terminate)
-    gazed("marker", "--surface", "screen", "--size", "1920x1080px", "--out", tmp_path / "tags.png")
+    monkeypatch.setenv("DISPLAY", f":{display.stdout.readline().strip()}")
     for name in ("cat", "dog"):
         cv2.imwrite(str(tmp_path / f"{name}.png"), np.zeros((30, 40), np.uint8))
-    console = reading("--console", 0).ask("status")["console"]
+    cameras = dict.fromkeys(("right", "scene"), "sim:task=read,eye_hz=20,scene_hz=15")
 
-    study = [sys.executable, ROOT / "examples/screen_study.py", "tags.png", "cat.png", "dog.png"]
-    printed = subprocess.check_output(
-        [*study, "--seconds=2", f"--console={console}"],
-        cwd=tmp_path,
-        env=os.environ
-        | {"DISPLAY": f":{display.stdout.readline().strip()}", "PYTHONPATH": str(ROOT)},
-        text=True,
-    )
+    with Reader("screen-study.md", tmp_path) as reader:
+        reader.get_started(cameras, f'calibration.file = "{calibration_file}"\n')
+        printed = reader.until("examples/screen_study.py")
     assert re.match(r"cat: \d+ of \d+ samples on the left\ndog: ", printed)
-    shutil.copy(ROOT / "examples/areas.csv", tmp_path)
-    gazed(*printed.partition("Next: gazed")[2].split(), "--no-video", cwd=tmp_path)
+    assert Path(printed.partition("Next: gazed convert")[2].split()[0]).is_dir()
+    assert "diamond" in (tmp_path / "report.html").read_text()
     rows = [*csv.DictReader((tmp_path / "results/dwell.csv").read_text().splitlines())]
     assert [row["trial"] for row in rows] == ["cat"] * 3 + ["dog"] * 3
     assert sum(float(row["dwell_ms"]) for row in rows if "half" in row["area"]) > 100

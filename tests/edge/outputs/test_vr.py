@@ -1,11 +1,8 @@
 """A VR headset on a real daemon: two MJPEG eyes, no scene camera, and an application's targets."""
 
 import socket
-import subprocess
-import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -19,6 +16,7 @@ from firmware_bridge.sample import EYES
 from tests.edge.daemon.conftest import Player, times_when, wait_for
 from tests.edge.outputs.test_pupil_api import client, last, subscribe, zmq
 from tests.edge.recording.running import running_daemon
+from tests.manual import Reader
 
 OPEN_S, CLOSED_S = times_when(1)[:6], times_when(0)[:6]
 Y_UP = np.array([1, -1, 1])  # Unity's
@@ -124,29 +122,33 @@ def test_hmd_eyes_calibrates_and_vrchat_gets_gaze_and_lids(wearer, tmp_path):
         heard(listener, lambda it: it["EyesClosedAmount"] + it["v2/EyeLidRight"] == [1, 0])
 
 
-def test_one_look_ahead_gives_gaze_and_the_vr_example_betters_it(wearer):
-    example = Path(__file__).parents[3] / "examples" / "vr.py"
-    with running_daemon(*wearer.arguments(), "--console", 0) as daemon:
-        headset = GazeClient(daemon.ask("status")["console"])
+def test_in_the_guide_one_look_ahead_gives_gaze_and_the_example_betters_it(wearer, tmp_path):
+    targets_mm, gazes_deg = [], []
+
+    def follow(line):
+        kind, *words = line.split()
+        if kind == "target":
+            targets_mm.append([*map(float, words)])
+            wearer.look_at(targets_mm[-1])
+        elif kind == "gaze":
+            gazes_deg.append([*map(float, words)])
+
+    with Reader("vr.md", tmp_path) as reader:
+        reader.get_started({eye: it.url for eye, it in wearer.cameras.items()})
+        reader.until("gazed run")
+        headset = GazeClient(reader.daemon.ask("status")["console"])
         for point_mm in TARGETS:
             wearer.look_at(point_mm)
             time.sleep(0.5)
         wearer.look_at((0, 0, 2000))
-        time.sleep(0.3)
-        assert "one look" in headset.recentre()["message"]
+        assert "one look" in reader.until("gazed control recentre")
         wearer.look_at((500, -300, 2000))
         since_s = time.perf_counter() + 0.3
         sample = next(it for at_s, it in headset.samples() if at_s > since_s and it.valid)
         assert (sample.gaze_x, sample.gaze_y) == pytest.approx((624.5, 424.5), abs=22)
 
-        command = [sys.executable, example, daemon.ask("status")["console"], "2"]
-        gazes_deg = []
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            for kind, *words in map(str.split, process.stdout):
-                if kind == "target":
-                    wearer.look_at(point_mm := [*map(float, words)])
-                elif kind == "gaze":
-                    gazes_deg.append([*map(float, words)])
-        assert process.returncode == 0
-    true_deg = directions_deg(unit(np.array(point_mm)))
-    assert np.median(gazes_deg, axis=0) == pytest.approx(true_deg, abs=0.7)
+        reader.until("examples/vr.py", watch=follow)
+        directions = np.loadtxt(reader.until("GazeReader", lines=9).splitlines())
+    true_ray = unit(np.array(targets_mm[-1]))
+    assert np.median(gazes_deg, axis=0) == pytest.approx(directions_deg(true_ray), abs=0.7)
+    assert np.median(angles_deg(unit(directions), true_ray)) < 1
