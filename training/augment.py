@@ -49,13 +49,18 @@ class View(NamedTuple):
         inverse = self.inverse()
         return product(product(inverse, shape), inverse.mT)
 
-    def sample(self, images: Tensor, width: int, height: int) -> Tensor:
+    def sample(
+        self, images: Tensor, width: int, height: int, frame: Tensor | None = None
+    ) -> Tensor:
+        """`frame` crops the canvas first: (n, 2, 2), its least x and y and then its most."""
         x, y = (torch.arange(n, device=images.device) - (n - 1) / 2 for n in (width, height))
         axes = []
         for axis, side in enumerate((images.shape[3], images.shape[2])):
             along, down = (self.matrix[:, axis, :, None, None] * (2 / side)).unbind(1)
             centre = self.centre[:, axis, None, None] * (2 / side)
             axes.append(along * x + (down * y[:, None] + centre))
+            if frame is not None:
+                axes[-1].clamp_(*(frame[:, :, axis, None, None] * (2 / side)).unbind(1))
         grid = torch.stack(axes, 3)
         return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
@@ -82,25 +87,33 @@ def random_turn(dice: Dice, deviation_deg: float, quarter_turns: float) -> Tenso
 
 
 def expose(pixels: Tensor) -> Tensor:
-    """The same scene through another lens and sensor, in whole grey levels."""
+    """The same scene through another lens and sensor, in whole grey levels.
+
+    It works in place on a copy, because on a CPU new tensors cost more than the arithmetic.
+    """
     dice = Dice(pixels, trailing=3)
     light = pixels / 255
     soft = functional.pad(light, (1, 1, 1, 1), "replicate")
-    soft = soft[..., :-2] + soft[..., 1:-1] + soft[..., 2:]
-    soft = (soft[..., :-2, :] + soft[..., 1:-1, :] + soft[..., 2:, :]) / 9
-    light = light + (soft - light) * dice.between(-0.6, 1) * dice.chance(0.4)
-    ghost = soft.roll(1, 0).flip(2)  # another image stands in for a reflected room
-    light = light + (ghost - light) * dice.between(0, 0.3) * dice.chance(0.12)
+    soft = (soft[..., :-2] + soft[..., 1:-1]).add_(soft[..., 2:])
+    soft = (soft[..., :-2, :] + soft[..., 1:-1, :]).add_(soft[..., 2:, :]).div_(9)
+    light.lerp_(soft, dice.between(-0.6, 1) * dice.chance(0.4))
+    ghost = soft.flip(0, 2)  # another image stands in for a reflected room
+    light.lerp_(ghost, dice.between(0, 0.3) * dice.chance(0.12))
 
     patches = torch.randn(len(pixels), 1, 3, 3, device=pixels.device) * dice.between(0, 0.18)
-    shading = functional.interpolate(patches, pixels.shape[2:], mode="bilinear", align_corners=True)
-    light = (light * (shading + dice.normal(0.15)).exp()).clamp(1e-4, 1)
+    down, across = (_spreading(side, pixels.device) for side in pixels.shape[2:])
+    light.mul_(down @ (patches + dice.normal(0.15)).exp() @ across.T).clamp_(1e-4, 1)
     # A steep gamma darkens an image but leaves its glints white; dark images are spared.
     darkening = dice.chance(0.15) * dice.between(0, 1.3) * light.mean((1, 2, 3), keepdim=True) * 1.5
-    light = light ** (dice.normal(0.2) + darkening).exp()
+    light.log_().mul_((dice.normal(0.2) + darkening).exp()).exp_()
     veil = dice.between(0, 0.45) * dice.chance(0.2)
-    light = (veil + light * (1 - veil)) * (1 - dice.between(0, 0.6) * dice.chance(0.15))
-    noise = torch.randn_like(light) * dice.between(0, 1) ** 3 * 0.04
-    return (
-        (255 * (light + noise * light.mean((1, 2, 3), keepdim=True).sqrt())).clamp(0, 255).round()
-    )
+    gain = 255 * (1 - dice.between(0, 0.6) * dice.chance(0.15))
+    light.mul_(gain * (1 - veil)).add_(gain * veil)
+    strength = dice.between(0, 1) ** 3 * 0.64 * light.mean((1, 2, 3), keepdim=True).sqrt()
+    return light.addcmul_(torch.randn_like(light[:1]), strength).clamp_(0, 255).round_()
+
+
+def _spreading(side: int, device: torch.device) -> Tensor:
+    """(side, 3): interpolates three values along a side."""
+    places, knots = torch.linspace(0, 2, side, device=device), torch.arange(3, device=device)
+    return (1 - (places[:, None] - knots).abs()).relu()

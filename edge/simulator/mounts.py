@@ -115,5 +115,5 @@ MOUNTS = (
     Mount(0.15, _washed_out, (-2.6, -1.9, -1.3), centring=1.6, sideways=0.25),
     Mount(0.06, _on_the_axis, (-2.4, -1.45, -0.8)),
     Mount(0.08, _for_the_iris, (-1.6, -1.05, -0.6), centring=5, least_dilation=0.25),
-    Mount(0.08, _in_the_dark, (-1.9, -1.25, -0.7), centring=4, least_dilation=0.36),
+    Mount(0.08, _in_the_dark, (-1.9, -1.2, -0.6), centring=4, least_dilation=0.36),
 )

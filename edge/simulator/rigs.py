@@ -19,7 +19,8 @@ def through_a_rig(
     """`exact` says that `pupil` is the true outline, and in plain view."""
     image = pixels.astype(np.float32)
     # Lamps matter most where they fit inside the pupil.
-    of_the_pupil = (0.11, _relit_pupil), (0.12 + min(pupil.minor, 50) / 180, _lamps)
+    lamps = 0.12 + min(pupil.minor, 50) / 180, _lamps
+    of_the_pupil = (0.11, _relit_pupil), (0.06, _overexposed), lamps
     for chance, effect in (*(of_the_pupil if exact else ()), *_OF_THE_FRAME):
         if rng.random() < chance:
             image = effect(image, pupil, rng)
@@ -53,6 +54,16 @@ def _relit_pupil(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) ->
     image *= dimming
     paint.blend(image[window], shining, inside)
     return image
+
+
+def _overexposed(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.ndarray:
+    """Until the camera's exposure settles, little but the pupil escapes burning out."""
+    window = paint.around(pupil, image.shape, 0.3 * pupil.major + 2)
+    if not image[window].size:
+        return image
+    own, iris = np.percentile(image[window], (15, 70))
+    gain = min(rng.uniform(170, 330) / (iris + 1), 110 / (own + 1), 6)
+    return image * np.float32(max(gain, 1))
 
 
 def _lamps(image: np.ndarray, pupil: Ellipse, rng: np.random.Generator) -> np.ndarray:

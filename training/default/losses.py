@@ -17,8 +17,9 @@ from training.losses import binary_loss, masked_mean
 def random_overview(labels: Tensor) -> View:
     dice = Dice(labels)
     zoom = dice.between(-0.3, 0.12).exp() * (eyes.CANVAS_PX / OVERVIEW_PX)
-    # Wide frames reach the classifier squeezed; a real image is already as its camera gives it.
-    log_squeeze = 0.1 + dice.normal(0.13 + 0.12 * dice.chance(0.2))
+    zoom = zoom * dice.between(0.55, 1).where(dice.chance(0.1), 1)
+    # Frames reach the classifier squeezed; a real image is already as its camera gives it.
+    log_squeeze = 0.07 + dice.normal(0.14 + 0.12 * dice.chance(0.2))
     squeeze = (log_squeeze * (labels[:, eyes.ASPECT] == 1)).exp()
     matrix = product(random_turn(dice, 8, 0.1), scaling(zoom * squeeze, zoom / squeeze))
     centre = torch.stack([dice.normal(12), dice.normal(12)], 1)

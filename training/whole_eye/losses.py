@@ -16,8 +16,10 @@ CELLS = WINDOW_PX // CELL_PX
 DEEPEST_OUTSIDE_PX = 6.0  # further from the lids than this, all points are alike
 
 
-def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> dict[str, Tensor]:
-    """`points` are where the depths lie, as (2, depths)."""
+def lid_losses(
+    values: Tensor, view: View, frame: Tensor, labels: Tensor, points: Tensor
+) -> dict[str, Tensor]:
+    """`frame` is what the canvas was cropped to, and `points` where the depths lie: (2, depths)."""
     maps = values[:, layout.LOGITS : -layout.DEPTHS].view(-1, layout.LID_MAPS, CELLS * CELLS)
     depths = values[:, -layout.DEPTHS :] * CELL_PX
     outline = labels[:, eyes.OUTLINE].view(-1, eyes.OUTLINE_POINTS, 2)
@@ -36,7 +38,8 @@ def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> di
     hidden = hidden.where(~(pupil.abs().amax(1) > 26) | (hidden == 1), torch.nan)
     shut = labels[:, eyes.SHUT].where(on_eye, torch.nan)
 
-    in_frame = (view.matrix @ points + view.centre[..., None]).abs().amax(1) < eyes.CANVAS_PX / 2
+    in_frame = _within(frame, (view.matrix @ points + view.centre[..., None]).mT)
+    aperture = aperture.where(frame.abs().amin((1, 2)) == eyes.CANVAS_PX / 2, torch.nan)
     fits = on_eye & ~((iris / IRIS_PX).log().abs() > 0.6)
     located = (pupil.abs().amax(1) < 28) & (labels[:, eyes.CLOSED] < 0.7)
     pupil_loss, reach = search_loss(maps, view, labels, pupil, located)
@@ -46,10 +49,15 @@ def lid_losses(values: Tensor, view: View, labels: Tensor, points: Tensor) -> di
         + binary_loss(values[:, layout.PRESENT], present),
         "pupil": pupil_loss,
         "iris": _iris_loss(maps, view, labels, iris, reach, located),
-        "corners": masked_mean(_corner_loss(maps, view, labels, outline), fits & outlined),
+        "corners": masked_mean(_corner_loss(maps, frame, labels, outline), fits & outlined),
         "depth": masked_mean(_depth_loss(depths, true_depths, in_frame), fits & outlined),
         "gap": _gap_loss(depths.where(in_frame, -DEEPEST_OUTSIDE_PX), labels, aperture, fits),
     }
+
+
+def _within(frame: Tensor, points: Tensor, margin_px: float = 0) -> Tensor:
+    """For (n, count, 2) points on the canvas."""
+    return torch.minimum(points - frame[:, :1], frame[:, 1:] - points).amin(2) > margin_px
 
 
 def _lengths_seen(view: View, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,11 +121,11 @@ def _iris_loss(
     )
 
 
-def _corner_loss(maps: Tensor, view: View, labels: Tensor, outline: Tensor) -> Tensor:
+def _corner_loss(maps: Tensor, frame: Tensor, labels: Tensor, outline: Tensor) -> Tensor:
     """Each cell scores how near a corner is, and points to it. One outside the frame is unseen."""
     ends = slice(None, None, LID_POINTS - 1)
     on_canvas = labels[:, eyes.OUTLINE].view(-1, eyes.OUTLINE_POINTS, 2)[:, ends]
-    seen = on_canvas.abs().amax(2) < eyes.CANVAS_PX / 2 - 3
+    seen = _within(frame, on_canvas, margin_px=3)
     corners = outline[:, ends].where(seen[..., None], 1e3) / CELL_PX
     offsets = corners[..., None] - cell_centres(CELLS, maps.device)
     distance, nearest = offsets.square().sum(2).min(1)

@@ -49,8 +49,9 @@ class WholeEyeMethod(CompactMethod):
         losses["scale"] = masked_mean(error, located & size.isfinite())
 
         window = _window(maps.detach(), view, labels, anchor)
-        values = _run(self.lids, expose(window.sample(images, WINDOW_PX, WINDOW_PX)))
-        losses |= lid_losses(values, window, labels, self.depth_points)
+        frame = _frame(window, anchor)
+        values = _run(self.lids, expose(window.sample(images, WINDOW_PX, WINDOW_PX, frame)))
+        losses |= lid_losses(values, window, frame, labels, self.depth_points)
         return losses | pupil.regressor_losses(
             lambda close_ups: _run(self.regressor, close_ups), images, maps.detach(), view, labels
         )
@@ -121,3 +122,12 @@ def _window(maps: Tensor, view: View, labels: Tensor, anchor: Tensor) -> View:
     miss_px = 2 + 4.0 * dice.chance(0.3)
     miss = torch.stack([dice.normal(miss_px), dice.normal(miss_px)], 1) * step[:, None]
     return View(product(pupil.true_proportions(labels), turn), centre + miss)
+
+
+def _frame(window: View, anchor: Tensor) -> Tensor:
+    """The canvas, or a crop that the eye fills, as it does from close by. See `View.sample`."""
+    dice, edge = Dice(anchor, trailing=2), eyes.CANVAS_PX / 2
+    irises = 0.6 + 1.0 * torch.rand(len(anchor), 2, 2, device=anchor.device)
+    reach = (irises * IRIS_PX / window.zoom()[:, None, None]).where(dice.chance(0.12), torch.inf)
+    middle = anchor.where(anchor.isfinite(), window.centre)
+    return torch.stack([middle - reach[:, 0], middle + reach[:, 1]], 1).clamp(-edge, edge)
