@@ -21,6 +21,7 @@ USUAL_BAUDS = (9600, 19_200, 38_400, 57_600, 115_200, 230_400, 460_800, 921_600)
 MAX_QUEUED_BYTES = 3 * wire.SERIAL_SAMPLE_BYTES  # in the driver; more would only be delay
 STALE_S = 0.25
 REOPEN_INTERVAL_S = 0.2
+RATE_ERROR = 0.1  # of a rate measured over the first frames
 
 REMEDIES = {
     errno.ENOENT: "check the cable and the name (ls /dev/serial/by-id)",
@@ -38,16 +39,6 @@ log = logging.getLogger(__name__)
 
 class PortUnavailable(OSError):
     """Not there yet, or not ours yet: udev and ModemManager hold a new port for a moment."""
-
-
-def check_baud(baud: int, rate_hz: float, sample_bytes: int = wire.SERIAL_SAMPLE_BYTES) -> None:
-    needed = math.ceil(sample_bytes * BITS_PER_BYTE * rate_hz)
-    if baud < needed:
-        usual = next((usual for usual in USUAL_BAUDS if usual >= needed), needed)
-        raise ValueError(
-            f"{baud} baud is too slow for {rate_hz:g} samples a second, which need {needed}; "
-            f"set the baud rate to {usual} at both ends, or lower the frame rate"
-        )
 
 
 def open_port(device: str, baud: int, timeout_s: float = 0.0) -> serial.Serial:
@@ -92,11 +83,19 @@ class SerialSender:
     buffer. Call it from one thread.
     """
 
-    def __init__(self, device: str, baud: int = DEFAULT_BAUD, rate_hz: float = 200.0) -> None:
-        check_baud(baud, rate_hz)
+    def __init__(
+        self,
+        device: str,
+        baud: int = DEFAULT_BAUD,
+        rate_hz: float = 200.0,
+        sample_bytes: int = wire.SERIAL_SAMPLE_BYTES,
+    ) -> None:
+        self._device, self._baud = device, baud
+        self._rate_hz, self._sample_bytes = rate_hz, sample_bytes
+        if shortfall := self.shortfall():
+            raise ValueError(shortfall)
         self.dropped = 0
         self.problem: str | None = None  # why there is no port just now, with the remedy
-        self._device, self._baud = device, baud
         self._port: serial.Serial | None = None
         self._decoder = wire.StreamDecoder()
         self._replies: deque[bytes] = deque(maxlen=16)
@@ -113,6 +112,23 @@ class SerialSender:
     @property
     def connected(self) -> bool:
         return self._port is not None
+
+    def take_measured_rate(self, rate_hz: float) -> None:
+        """Raises ValueError if the line is too slow for it by more than the measurement's error."""
+        self._rate_hz = round(rate_hz)
+        if self._baud < self._sample_bytes * BITS_PER_BYTE * rate_hz * (1 - RATE_ERROR):
+            raise ValueError(self.shortfall())
+
+    def shortfall(self, more_bytes: int = 0) -> str | None:
+        """What to do, if the line is too slow for samples that are so much longer."""
+        needed = math.ceil((self._sample_bytes + more_bytes) * BITS_PER_BYTE * self._rate_hz)
+        if self._baud >= needed:
+            return None
+        usual = next((usual for usual in USUAL_BAUDS if usual >= needed), needed)
+        return (
+            f"{self._baud} baud is too slow for {self._rate_hz:g} samples a second, which need "
+            f"{needed}; set the baud rate to {usual} at both ends, or lower the frame rate"
+        )
 
     def send(self, *packets: bytes) -> None:
         """All the packets of one sample, or none of them."""

@@ -6,7 +6,7 @@ All of its edges place the corners, so blur and glare, which round them, do not 
 """
 
 from collections.abc import Collection
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -72,7 +72,9 @@ def _black_square(scale: int, rim: float) -> np.ndarray:
     return ((rim + BLACK * SQUARE) * scale - 0.5).astype(np.float32)
 
 
-_TO_AFFINE = np.linalg.pinv(np.column_stack([_black_square(COARSE, RIM + REACH), np.ones(4)]))
+@cache
+def _to_affine() -> np.ndarray:
+    return np.linalg.pinv(np.column_stack([_black_square(COARSE, RIM + REACH), np.ones(4)]))
 
 
 def _patch(pixels: np.ndarray, to_frame: np.ndarray, side: int) -> np.ndarray:
@@ -84,7 +86,7 @@ def _patch(pixels: np.ndarray, to_frame: np.ndarray, side: int) -> np.ndarray:
 
 def _matched(pixels: np.ndarray, id_: int, corners: np.ndarray) -> np.ndarray | None:
     # A small tag's perspective is too uncertain to carry this far.
-    to_frame = np.vstack([(_TO_AFFINE @ corners).T, (0, 0, 1)])
+    to_frame = np.vstack([(_to_affine() @ corners).T, (0, 0, 1)])
     patch = _patch(pixels, to_frame, round((BLACK + 2 * (RIM + REACH)) * COARSE))
     scores = cv2.matchTemplate(patch, _pattern(id_).coarse, cv2.TM_CCOEFF_NORMED)
     _, best, _, place = cv2.minMaxLoc(scores)

@@ -13,18 +13,20 @@ Start = Callable[[], int]  # when time 0 of several files plays; 0 until that is
 
 
 class JpegFrame(Frame):
-    """A colour JPEG, decoded only if its pixels are asked for. Damage shows then, or at `check`."""
+    """A JPEG, decoded only if its pixels are asked for. Damage shows then, or at `check`."""
 
     jpeg: bytes
 
-    def __init__(self, jpeg: bytes, capture_ns: int, arrival_ns: int, sequence: int) -> None:
+    def __init__(
+        self, jpeg: bytes, capture_ns: int, arrival_ns: int, sequence: int, colour: bool = True
+    ) -> None:
         self.capture_ns, self.arrival_ns, self.sequence = capture_ns, arrival_ns, sequence
-        self.jpeg = jpeg
+        self.jpeg, self._colour = jpeg, colour
         self._thumbnail = np.empty(0)
 
     @cached_property
     def pixels(self) -> np.ndarray:  # type: ignore[override]
-        return decode_frame(self.jpeg, colour=True)
+        return decode_frame(self.jpeg, self._colour)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -19,12 +19,13 @@ import msgpack
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
+from edge.cameras.frame import JpegFrame
 from edge.core.frame import Frame
 from edge.core.processes import memory_file
 from edge.daemon.messages import FramePlaced, Message
 from firmware_bridge.sample import CameraName
 
-RING_BYTES = 32 * 2**20  # half a second of two 400×400 eyes; pages that stay unused cost nothing
+RING_BYTES = 32 * 2**20  # half a second of two raw 400×400 eyes; unused pages cost nothing
 SHALLOW_BYTES = 2 * 2**20  # of it, unless every frame is wanted
 SOCKET_BYTES = 2**20
 INLINE_BYTES = 32 * 1024  # a longer message travels as an attached file in memory
@@ -108,9 +109,14 @@ class Link:
         return _reader(tag).validate_python(fields)
 
     def send_frame(self, camera: CameraName, frame: Frame) -> None:
-        """A reader that is behind, and only wants to look now and then, is not sent it."""
-        pixels, jpeg = frame.pixels, frame.jpeg or b""
-        size = pixels.size + len(jpeg)
+        """A reader that is behind, and only wants to look now and then, is not sent it.
+
+        A camera's JPEG goes in place of its pixels: it is a tenth of their size, and most frames
+        are only stored or passed over.
+        """
+        shape, jpeg = frame.pixels.shape, frame.jpeg or b""
+        content = np.frombuffer(jpeg, np.uint8) if jpeg else frame.pixels
+        size = content.size
         start = self._written
         read = max(self.board.ring_read, self._oldest)
         if (
@@ -126,11 +132,9 @@ class Link:
         if start + size - read > RING_BYTES:
             self.dropped += 1
             return
-        space = self._ring[start % RING_BYTES :][:size]
-        space[: pixels.size].reshape(pixels.shape)[:] = pixels
-        space[pixels.size :] = np.frombuffer(jpeg, np.uint8)
+        self._ring[start % RING_BYTES :][:size].reshape(content.shape)[:] = content
         times, dropped = (frame.capture_ns, frame.arrival_ns, frame.sequence), self.dropped
-        self.send(FramePlaced(camera, start, pixels.shape, len(jpeg), *times))
+        self.send(FramePlaced(camera, start, shape, len(jpeg), *times))
         if self.dropped == dropped:
             self._written = start + size
         elif self._oldest == start:
@@ -138,11 +142,13 @@ class Link:
 
     def read_frame(self, placed: FramePlaced) -> Frame:
         """Copies out the frame that a message announced, and frees its space."""
-        size = math.prod(placed.shape)
-        space = self._ring[placed.start % RING_BYTES :][: size + placed.jpeg_bytes]
-        pixels, jpeg = space[:size].reshape(placed.shape).copy(), space[size:].tobytes()
-        self.board.ring_read = placed.start + len(space)
-        return Frame(pixels, placed.capture_ns, placed.arrival_ns, placed.sequence, jpeg or None)
+        size = placed.jpeg_bytes or math.prod(placed.shape)
+        content = self._ring[placed.start % RING_BYTES :][:size].copy()
+        self.board.ring_read = placed.start + size
+        times = placed.capture_ns, placed.arrival_ns, placed.sequence
+        if placed.jpeg_bytes:
+            return JpegFrame(content.tobytes(), *times, colour=len(placed.shape) > 2)
+        return Frame(content.reshape(placed.shape), *times)
 
     def hang_up(self) -> None:
         """The other end reads what is still waiting, and then the end."""

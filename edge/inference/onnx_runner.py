@@ -74,6 +74,7 @@ def int8_sums_overflow() -> bool:
 
 
 def _session(model: proto.ModelProto, options: Any) -> Any:
+    options.enable_cpu_mem_arena = False  # for networks this small it holds more, and gains no time
     return onnxruntime.InferenceSession(
         model.SerializeToString(),
         options,

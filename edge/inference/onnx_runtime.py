@@ -10,6 +10,7 @@ detected as before, from the kernel's hardware capabilities.
 """
 
 import ctypes
+import os
 import platform
 import re
 import sys
@@ -72,6 +73,8 @@ def _showing(cores: str | None) -> Iterator[None]:
             sys.meta_path.remove(finder)
 
 
+# Its later releases otherwise keep a device identifier, and report their use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 with _showing(cores_to_show() if platform.machine() == "aarch64" else None):
     import onnxruntime
 

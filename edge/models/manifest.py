@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from edge.files.atomic import write_atomically
-from edge.models.graph import weight_share
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -68,6 +67,8 @@ def _truly_named(manifest: Manifest, folder: Path) -> Manifest:
     """The networks decide, since gazed 0.3.0 wrote "int8" however few layers were."""
     if manifest.precision != "int8":
         return manifest
+    from edge.models.graph import weight_share  # protobuf, which the side process does without
+
     shares = (weight_share(network_path(folder, role), "int8") for role in manifest.sha256)
     return manifest if min(shares) >= NAMING_SHARE else replace(manifest, precision=MIXED)
 

@@ -76,15 +76,27 @@ class EyeModel:
     def __init__(self, optics: Optics) -> None:
         self.learner = BallLearner(optics)
         self._rests, self._gauge = Rests(), Gauge()
-        self._step_due = False
+        self._unlearned: tuple[EyeSample, int] | None = None
 
     def measure(self, eye: EyeSample, time_ns: int) -> tuple[Number, ...]:
-        """The values of MEASURES, from what it has learned so far."""
+        """The values of MEASURES, from what it has learned of the frames before."""
         self.learn(eye, time_ns)
         return self._gauge.read(self.learner.known, pupil_of(eye), time_ns)
 
     def learn(self, eye: EyeSample, time_ns: int) -> None:
+        """The work is left for `catch_up`, or for the next frame."""
         self.catch_up()
+        self._unlearned = eye, time_ns
+
+    def catch_up(self) -> None:
+        """Does now what the next frame would begin with. It changes no result."""
+        if unlearned := self._unlearned:
+            self._unlearned = None
+            self._take_in(*unlearned)
+            if self.learner.busy:
+                self.learner.think()
+
+    def _take_in(self, eye: EyeSample, time_ns: int) -> None:
         clear = eye.state is EyeState.OPEN and eye.confidence >= LEAST_CONFIDENCE
         clear = clear and (eye.openness or 1) >= LEAST_OPENNESS
         outline = _outline(eye.major, eye.minor, eye.angle_deg) if clear else None
@@ -94,13 +106,6 @@ class EyeModel:
             iris_px = eye.iris_px if outline[0] < (eye.iris_px or 0) < MOST_PX else None
             if look := self._rests.add(pupil_px, outline, iris_px, time_ns):
                 self.learner.add(look)
-        self._step_due = self.learner.busy
-
-    def catch_up(self) -> None:
-        """Does now what the next frame would begin with. It changes no result."""
-        if self._step_due:
-            self._step_due = False
-            self.learner.think()
 
 
 class Hindsight:
@@ -113,15 +118,15 @@ class Hindsight:
     def __init__(self) -> None:
         self._starts_ns: list[int] = []
         self._balls: list[Known] = []
-        self._learner: BallLearner | None = None
+        self._model: EyeModel | None = None
         self._slipped_ns: int | None = None
         self._gauge = Gauge()
 
     def note(self, model: EyeModel, time_ns: int) -> None:
         learner, start_ns = model.learner, None
-        if learner is not self._learner:
+        if model is not self._model:
             self.finish()
-            self._learner, start_ns = learner, time_ns
+            self._model, start_ns = model, time_ns
         elif learner.slipped_ns != self._slipped_ns:
             start_ns = max(learner.slipped_ns or 0, self._starts_ns[-1])
         elif learner.ball and time_ns - self._starts_ns[-1] > CHAPTER_NS:
@@ -134,10 +139,11 @@ class Hindsight:
             self._balls.append(learner.known)
 
     def finish(self) -> None:
-        if self._learner:
-            self._learner.settle()
-            if self._learner.slipped_ns == self._slipped_ns:
-                self._balls[-1] = self._learner.known
+        if model := self._model:
+            model.catch_up()
+            model.learner.settle()
+            if model.learner.slipped_ns == self._slipped_ns:
+                self._balls[-1] = model.learner.known
 
     def read(self, pupil: Pupil, time_ns: int) -> tuple[Number, ...]:
         """The values of MEASURES."""

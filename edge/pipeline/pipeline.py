@@ -87,12 +87,10 @@ class Pipeline:
     def take(self, arrival: Arrival, eyes: Sequence[EyeSample]) -> list[Sighting]:
         """In place of `track`, for a frame that another pipeline has tracked."""
         (camera, frame, period_ns), sightings = arrival, []
-        self.resize(camera, size := frame.size)
+        self.resize(camera, frame.size)
         if self.gate:
             self.gate.show(camera, frame)
         for eye, found in zip(self._eyes_of[camera], eyes, strict=True):
-            if self._keeper:
-                self._keeper.resize(eye, self._rig.eye_size(size))
             sightings.append(Sighting(eye, found, frame.capture_ns, frame.arrival_ns, period_ns))
         return sightings
 
@@ -121,10 +119,15 @@ class Pipeline:
         return [*gates, *self.trackers.values(), *self.eye_models.values()]
 
     def resize(self, camera: Eye, size: tuple[int, int]) -> None:
-        """Frames of another size show another ball."""
-        if self._modelled and self._sizes.get(camera) != size:
-            self._sizes[camera] = size
+        """Frames of another size show another ball, and need the calibration to be adapted."""
+        if self._sizes.get(camera) == size:
+            return
+        self._sizes[camera] = size
+        if self._modelled:
             self.eye_models[camera] = EyeModel(optics_of(self._views[camera], size))
+        if self._keeper:
+            for eye in self._eyes_of[camera]:
+                self._keeper.resize(eye, self._rig.eye_size(size))
 
     def close(self) -> None:
         for tracker in self.trackers.values():

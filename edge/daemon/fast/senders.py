@@ -4,31 +4,26 @@ from edge.daemon.settings import Settings
 from firmware_bridge import wire
 from firmware_bridge.commands import Command, Reply
 from firmware_bridge.sample import GazeSample
-from firmware_bridge.serial_link import BITS_PER_BYTE, SerialSender, check_baud
+from firmware_bridge.serial_link import SerialSender
 from firmware_bridge.udp import UdpSender
-
-RATE_ERROR = 0.1  # of a rate measured over the first frames
 
 
 class Senders:
     def __init__(self, settings: Settings) -> None:
         self._udp = UdpSender(settings.udp.destinations)
         self._serial: SerialSender | None = None
-        self._baud = settings.serial.baud if settings.serial else None
         self._udp_channels = settings.udp.channels and bool(settings.udp.destinations)
         self._serial_channels = bool(settings.serial and settings.serial.channels)
-        self._bytes = wire.SERIAL_SAMPLE_BYTES + self._serial_channels * wire.SERIAL_CHANNEL_BYTES
-        self._rate_hz = rate_hz = max(camera.fps or 0 for camera in settings.cameras.eyes.values())
         self._surface_bytes = 0  # the most in one sample so far
-        if settings.serial:
-            check_baud(settings.serial.baud, rate_hz, self._bytes)
-            self._serial = SerialSender(settings.serial.device, settings.serial.baud, rate_hz)
+        if serial := settings.serial:
+            rate_hz = max(camera.fps or 0 for camera in settings.cameras.eyes.values())
+            size = wire.SERIAL_SAMPLE_BYTES + serial.channels * wire.SERIAL_CHANNEL_BYTES
+            self._serial = SerialSender(serial.device, serial.baud, rate_hz, size)
 
     def check_measured_rate(self, rate_hz: float) -> None:
         """For cameras whose rate the settings do not give."""
-        self._rate_hz = round(rate_hz)
-        if self._baud and self._baud < self._bytes * BITS_PER_BYTE * rate_hz * (1 - RATE_ERROR):
-            check_baud(self._baud, round(rate_hz), self._bytes)
+        if self._serial:
+            self._serial.take_measured_rate(rate_hz)
 
     def send(self, sample: GazeSample) -> None:
         packet = wire.encode(sample)
@@ -63,9 +58,6 @@ class Senders:
 
     def _overload(self) -> str | None:
         """Surfaces come into view while the daemon runs, which is no reason to end the run."""
-        if self._baud and self._surface_bytes:
-            try:
-                check_baud(self._baud, self._rate_hz, self._bytes + self._surface_bytes)
-            except ValueError as error:
-                return f"with the surfaces in view, {error}"
-        return None
+        more = self._surface_bytes
+        shortfall = self._serial.shortfall(more) if self._serial and more else None
+        return shortfall and f"with the surfaces in view, {shortfall}"

@@ -11,6 +11,7 @@ from edge.core.frame import Frame
 from edge.daemon import link as link_module
 from edge.daemon.link import Link
 from edge.daemon.messages import Failed, Report
+from edge.files.images import decode_jpeg, encode_jpeg
 from firmware_bridge.sample import EyeSample, EyeState, GazeSample, NoGaze
 
 
@@ -79,7 +80,19 @@ def test_only_a_recording_may_fill_the_ring(every_frame, queued, dropped):
         assert (len(list(iter(side.receive, None))), fast.dropped) == (queued, dropped)
 
 
-@given(st.lists(st.one_of(st.none(), st.tuples(st.integers(1, 40), st.binary(max_size=30)))))
+@pytest.mark.parametrize("shape", [(24, 40), (24, 40, 3)])
+def test_a_jpeg_crosses_alone_and_gives_the_same_pixels(shape):
+    jpeg = encode_jpeg(np.random.default_rng(0).integers(0, 256, shape, np.uint8), 80)
+    frame = Frame(decode_jpeg(jpeg, colour=len(shape) > 2), 1, 2, 3, jpeg)
+    near, far = ends()
+    with near as fast, far as side:
+        fast.send_frame("left", frame)
+        got = side.read_frame(side.receive())
+        assert side.board.ring_read == len(jpeg)
+    assert got.size == (40, 24) and np.array_equal(got.pixels, frame.pixels)
+
+
+@given(st.lists(st.one_of(st.none(), st.tuples(st.integers(1, 40), st.binary(max_size=400)))))
 def test_frames_cross_whole_or_are_counted_however_the_reader_lags(steps):
     """None is a read; anything else is a frame of that height, with that JPEG."""
     with pytest.MonkeyPatch.context() as patch:
@@ -98,6 +111,6 @@ def test_frames_cross_whole_or_are_counted_however_the_reader_lags(steps):
                         assert sent, "an empty ring must take a frame"
                 elif sent:
                     got, expected = side.read_frame(side.receive()), sent.popleft()
-                    assert np.array_equal(got.pixels, expected.pixels)
+                    assert got.jpeg or np.array_equal(got.pixels, expected.pixels)
                     assert (got.sequence, got.jpeg) == (expected.sequence, expected.jpeg)
             assert side.receive() is None

@@ -1,5 +1,6 @@
 """The abort itself needs an Arm processor, so tests/export/first_boot.py shows that part."""
 
+import os
 import subprocess
 import sys
 
@@ -51,3 +52,12 @@ def test_the_copy_in_memory_gives_the_same_answers():
         for code in (TRACK, ONE_OF_TWO_ARM_CORES + TRACK)
     )
     assert copied == [usual[0], "True"]
+
+
+def test_onnx_runtime_keeps_no_identifier_and_no_reports(tmp_path):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ORT")}
+    env |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, "-c", "import edge.inference.onnx_runtime"], env=env, check=True
+    )
+    assert not list(tmp_path.iterdir())
