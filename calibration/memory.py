@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from calibration.move import Move
 from calibration.shapes import Shapes
-from calibration.sketch import SIDE, Sketch, cells, inside
+from calibration.sketch import SIDE, Sketch, inside
 from calibration.stored import Point, Stored
 
 MAX_GLANCES = 9
@@ -82,7 +82,8 @@ class Memory(Stored):
 
 
 def skin_mask(shape: tuple[int, ...], pupil: complex, radius: float) -> np.ndarray:
-    return inside(shape) * (abs(cells(shape) - complex(pupil)) > float(IRIS_RADIUS * radius))
+    down, across = np.arange(shape[0]) - pupil.imag, np.arange(shape[1]) - pupil.real
+    return inside(shape) * (across * across > ((IRIS_RADIUS * radius) ** 2 - down * down)[:, None])
 
 
 def _glances(sketches: Sequence[Sketch], radius: float) -> list[tuple[complex, np.ndarray]]:

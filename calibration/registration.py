@@ -53,9 +53,12 @@ class Skin:
         self._shape = self._details[0].shape
         self._masks = [skin_mask(self._shape, pupil, self._radius) for pupil in self._pupils]
         self._centre = sum(self._pupils) / len(self._pupils)
-        bearing = np.angle(cells(self._shape) - self._centre) / math.tau + 0.5
-        self._from_eye = abs(cells(self._shape) - self._centre) / np.float32(self._radius)
-        self._sectors = (bearing * SECTORS).astype(int).ravel() % SECTORS
+        arms = (cells(self._shape) - self._centre) / np.float32(self._radius)
+        self._arms, self._from_eye = (arms.real.copy(), arms.imag.copy()), abs(arms)
+        self._nearness = (0.1 + self._from_eye**3) ** -2
+        self._cells = cells(self._shape).view(np.float32).reshape(*self._shape, 2)
+        bearing = np.angle(arms).ravel() / math.tau + 0.5
+        self._sectors = np.eye(SECTORS, dtype=np.float32)[(bearing * SECTORS).astype(int) % SECTORS]
         self._flows: list[tuple[complex, np.ndarray]] = []
         for glance in range(1, len(self._pupils)):
             self._follow(glance)
@@ -87,14 +90,16 @@ class Skin:
         then, weights = self._expect(onto.undone()(sketch.pupil))
         now = pulled(sketch.detail, onto, self._shape)
         seen = weights * pulled(inside(sketch.detail.shape), onto, self._shape)
+        seen_now = seen * now
+        agreement = seen_now * then
         both, ours, theirs = (
-            np.bincount(self._sectors, (seen * it).ravel(), SECTORS)
-            for it in (now * then, now * now, then * then)
+            (it.ravel() @ self._sectors).astype(float)
+            for it in (agreement, seen_now * now, seen * then * then)
         )
         # Skin that has left the picture is not held against the match, up to a half.
-        whole = max(theirs.sum(), 0.5 * (weights * then * then).sum())
-        agreement = np.maximum(seen * now * then, 0) + 1e-9
-        pivot = complex((agreement * cells(self._shape)).sum() / agreement.sum())
+        whole = max(theirs.sum(), 0.5 * float(np.vdot(weights * then, then)))
+        agreement = np.maximum(agreement, 0).ravel() + 1e-9
+        pivot = complex(*(agreement @ self._cells.reshape(-1, 2) / agreement.sum()).tolist())
         return Match(
             move,
             float(both.sum() / math.sqrt(max(ours.sum() * whole, 1))),
@@ -106,16 +111,10 @@ class Skin:
     def refine(self, sketch: Sketch, move: Move) -> Match:
         """The best match within a few pixels of this move."""
         onto, drawn_for = self._onto(sketch, move), complex(math.inf)
-        arms = (cells(self._shape) - self._centre) / self._radius
         for _ in range(STEPS):
             if abs((pupil := onto.undone()(sketch.pupil)) - drawn_for) > 4 * SETTLED:
                 drawn_for, (then, weights) = pupil, self._expect(pupil)
-                across, down = (cv2.Sobel(then, -1, *it, ksize=1) / 2 for it in ((1, 0), (0, 1)))
-                swell, twist = (
-                    across * arms.real + down * arms.imag,
-                    down * arms.real - across * arms.imag,
-                )
-                slopes = np.array([across, down, swell, twist], np.float32).reshape(4, -1)
+                slopes = self._slopes(then)
             misses = then - pulled(sketch.detail, onto, self._shape)
             trust = weights * pulled(inside(sketch.detail.shape), onto, self._shape)
             trust /= (1 + cv2.blur(misses * misses, (7, 7)) / OUTLIER) ** 2
@@ -153,24 +152,40 @@ class Skin:
         """From the memory's cells to the sketch's."""
         return self.placement.then(move).then(sketch.placement.undone())
 
+    def _slopes(self, detail: np.ndarray) -> np.ndarray:
+        """(4, cells): how it changes with a shift across and down, a swelling and a twist."""
+        across, down, swell, twist = slopes = np.zeros((4, *self._shape), np.float32)
+        half, (right, below) = detail / 2, self._arms
+        np.subtract(half[:, 2:], half[:, :-2], out=across[:, 1:-1])
+        np.subtract(half[2:], half[:-2], out=down[1:-1])
+        np.add(across * right, down * below, out=swell)
+        np.subtract(down * right, across * below, out=twist)
+        return slopes.reshape(4, -1)
+
     def _expect(self, pupil: complex) -> Expected:
+        """A check compares and then refines from the same place, so the last answer is kept."""
+        if self._expected is None or self._expected[0] != pupil:
+            self._expected = pupil, self._blend(pupil)
+        return self._expected[1]
+
+    def _blend(self, pupil: complex) -> Expected:
         """A blend of the nearest glances, each dragged as far as the pupil lies from its own."""
-        offsets = pupil - np.array(self._pupils)
-        squares = (abs(offsets) / (BLEND * self._radius)) ** 2
-        shares = np.exp((squares.min() - squares) / 2)
-        nearest = [glance for glance in np.argsort(-shares)[:3].tolist() if shares[glance] > 0.1]
+        offsets = [pupil - it for it in self._pupils]
+        squares = [(abs(it) / (BLEND * self._radius)) ** 2 for it in offsets]
+        order = sorted(range(len(squares)), key=squares.__getitem__)[:3]
+        shares = {glance: math.exp((squares[order[0]] - squares[glance]) / 2) for glance in order}
+        shares = {glance: share for glance, share in shares.items() if share > 0.1}
         detail, shown = np.zeros((2, *self._shape), np.float32)
-        for glance in nearest:
-            offset, share = complex(offsets[glance]), float(shares[glance] / shares[nearest].sum())
+        for glance, share in shares.items():
+            offset, share = offsets[glance], share / sum(shares.values())
             offset /= max(abs(offset) / (FURTHEST_DRAG * self._radius), 1)
-            source = cells(self._shape) - offset.real * self._drag[0] - offset.imag * self._drag[1]
-            places = source.view(np.float32).reshape(*self._shape, 2)
+            places = self._cells - offset.real * self._drag[0] - offset.imag * self._drag[1]
             detail += share * cv2.remap(self._details[glance], places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
             shown += share * self._masks[glance]
         skin = skin_mask(self._shape, pupil, self._radius)
         # The further the eye looks from every glance, the less is known of the lids.
-        unknown = float(abs(offsets).min() / (FURTHEST_DRAG * self._radius))
-        skin /= 1 + (unknown / (0.1 + self._from_eye**3)) ** 2
+        unknown = abs(offsets[order[0]]) / (FURTHEST_DRAG * self._radius)
+        skin /= 1 + unknown**2 * self._nearness
         return Expected(detail, self._weights * shown * shown * skin)
 
     def _follow(self, glance: int) -> None:
@@ -190,7 +205,8 @@ class Skin:
             solver = np.linalg.solve(steps.T @ steps + ridge, steps.T).astype(np.float32)
             coarse = np.tensordot(solver, [flow for _, flow in self._flows], 1)
             drag[:] = [cv2.resize(it, self._shape[::-1]) for it in coarse]
-        self._drag = drag.view(np.complex64)[..., 0]
+        self._drag = drag
+        self._expected: tuple[complex, Expected] | None = None
         self._weights = 1 / (1 + (drag**2).sum(axis=(0, 3)) / LOOSE_DRAG**2)
         self._weights /= 1 + (self._from_eye / FAR_SKIN) ** 4
         # How much detail each cell has that stays put as the eye turns

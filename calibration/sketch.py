@@ -35,7 +35,7 @@ class Sketch:
         """`pixels` may be a part of the eye image, whose top-left pixel is then `corner_px`."""
         step = math.sqrt(pixels.shape[0] * pixels.shape[1]) / SIDE
         small = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
-        grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32)
+        grey = small.astype(np.float32) if small.ndim == 2 else small.mean(2, np.float32)
         wide = blurred(grey, 2.0)
         detail = (blurred(grey, 0.7) - wide) / (wide + DARK_LEVEL)
         detail /= np.sqrt(blurred(detail * detail, 2.0) + FAINT**2)  # a glint outweighs no wrinkle

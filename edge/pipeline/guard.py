@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -63,8 +64,17 @@ def glimpses_of(
     size = thumbnail_size(frame_size)
     onto = placement.then(Move.resizing(frame_size, size))
     chances = cv2.warpAffine(steadiness, onto.matrix, size) + 1e-9
-    chances = np.pad(chances[MARGIN:-MARGIN, MARGIN:-MARGIN], MARGIN).ravel()
-    lots = chances / np.random.default_rng(0).exponential(size=len(chances))
-    points = np.sort(np.argsort(-lots)[: min(POINTS, np.count_nonzero(chances))])
-    looks = (np.rint(it.take(points) * 127 / CONTRAST).astype(np.int8) for it in thumbnails)
+    lots = chances.ravel() / _odds(size)
+    count = min(POINTS, (size[0] - 2 * MARGIN) * (size[1] - 2 * MARGIN))
+    points = np.sort(np.argpartition(-lots, count)[:count])
+    looks = np.rint(np.array([it.take(points) for it in thumbnails]) * 127 / CONTRAST).astype("i1")
     return Glimpses(frame_size, tuple(points.tolist()), tuple(it.tobytes().hex() for it in looks))
+
+
+@cache
+def _odds(size: tuple[int, int]) -> np.ndarray:
+    """Against drawing each point. They are the same every time, and rule out the margin."""
+    odds = np.full(size[::-1], np.inf)
+    within = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
+    odds[within] = np.random.default_rng(0).exponential(size=odds.shape)[within]
+    return odds.ravel()
