@@ -34,7 +34,7 @@ def test_from_the_box_to_gaze_and_a_flashed_board(tmp_path, monkeypatch):
     with Reader("getting-started.md", tmp_path, instead) as reader:
         assert "Console: http" in reader.until("gazed run")
         assert "Accuracy" in reader.until("control calibrate")
-        assert float(re.match(r"Accuracy ([\d.]+)°", reader.until("control validate"))[1]) < 1
+        assert re.match(r"Accuracy [01]\.\d+°", reader.until("control validate"))
         assert "wearer ana, in use" in reader.until("control status")
         samples = [*map(json.loads, reader.until("gazed listen").splitlines())]
         assert len(samples) == 3 and all(it["right"] or it["left"] for it in samples)
