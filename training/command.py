@@ -7,15 +7,20 @@ import click
 from edge.models.manifest import MANIFEST, read_manifest
 from training.catalogue import METHODS, SHIPPED_METHOD
 
-MINUTES, FINE_TUNING_MINUTES = 60.0, 3.0
+MINUTES, FINE_TUNING_MINUTES = 60.0, 5.0
+HELD_METHODS = ("whole-eye", "default")
 
 
 @click.command()
 @click.argument("datasets", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, default="runs/models", show_default=True, metavar="DIR")
 @click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {SHIPPED_METHOD}]")
-@click.option("--fine-tune", is_flag=True, help="Start from the shipped models, or from --models.")
-@click.option("--models", type=Path, metavar="DIR", help="The models to fine-tune.")
+@click.option(
+    "--fine-tune",
+    is_flag=True,
+    help="Adapt the shipped models, or --models, and keep what they know.",
+)
+@click.option("--models", type=Path, metavar="DIR", help="The models to start from.")
 @click.option(
     "--int8-only",
     is_flag=True,
@@ -66,6 +71,7 @@ def train(
     from training import loop
     from training.checkpoint import CHECKPOINT, method_in
     from training.compact import CompactMethod
+    from training.holding import Hold
     from training.method import make_method
 
     device, workers = loop.share_machine(device)
@@ -80,9 +86,12 @@ def train(
         raise ValueError(
             f"{method} models are not trained for INT8; `gazed export` them as they are"
         )
+    # Models that are being widened have much to learn, and nothing yet to keep.
+    held = fine_tune and folders and method in HELD_METHODS and earlier in (None, method)
     if fine_tune := fine_tune or int8_only or models is not None:
-        if goes_on and isinstance(learner, CompactMethod):
+        if goes_on and not earlier and isinstance(learner, CompactMethod):
             learner.prepare_fine_tuning()
+            held = False  # its starting models are no longer shipped
         else:
             learner.start_from(models or learner.SHIPPED)
     real = [learner.examples(folder, frozenset(leave_out)) for folder in folders]
@@ -101,7 +110,8 @@ def train(
     if int8_only:
         steps = loop.train_for_int8(learner, real, plan, out, run, models or learner.SHIPPED)
     else:
-        steps = loop.train(learner, real, plan, out, run).steps
+        losses = Hold(learner, device).losses if held else None
+        steps = loop.train(learner, real, plan, out, run, losses).steps
     click.echo(f"Trained for {steps} steps. Use the models with: --models {out}")
 
 

@@ -1,5 +1,6 @@
 """The one training loop, for every method."""
 
+import math
 import os
 import sys
 import time
@@ -29,6 +30,7 @@ MOST_CORES = 32  # each worker holds its own copy of the labelled faces
 INT8_SHARE, INT8_MINUTES, INT8_STEPS = 0.2, 3.0, 1000
 INT8_FIRST_IMAGES = 128  # their peaks are the first ceilings
 Step = Callable[[], dict[str, Tensor]]
+Losses = Callable[[Tensor, Tensor], dict[str, Tensor]]  # in place of a method's own
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Plan:
     def phases(self, method: Method) -> tuple["Plan", "Plan"]:
         """The main one, and the last, for INT8. They share the minutes."""
         minutes = min(INT8_MINUTES, INT8_SHARE * self.minutes) if method.FOR_INT8 else 0
-        last = replace(self, minutes=minutes, steps=min(INT8_STEPS, self.steps or INT8_STEPS))
+        steps = min(INT8_STEPS, math.ceil(INT8_SHARE * self.steps)) if self.steps else INT8_STEPS
+        last = replace(self, minutes=minutes, steps=steps)
         return replace(self, minutes=self.minutes - minutes), last
 
 
@@ -68,7 +71,12 @@ def share_machine(device: str | None = None, jobs: int = 1) -> tuple[str, int]:
 
 
 def train(
-    method: Method, real: list[Examples], plan: Plan, out: Path, run: dict[str, Any]
+    method: Method,
+    real: list[Examples],
+    plan: Plan,
+    out: Path,
+    run: dict[str, Any],
+    losses: Losses | None = None,
 ) -> Progress:
     """Goes on from `out`'s checkpoint, if it has one. `run` describes the data, in JSON values."""
     device = torch.device(plan.device)
@@ -83,7 +91,9 @@ def train(
     plan, int8_plan = plan.phases(method)
     with closing(_open_pool(method, real, plan, progress.steps)) as pool:
         pool.renew(0, at_least=min(8, plan.steps or 8) * batch)
-        step: Step = partial(_step, lambda: method.losses(*pool.sample(batch)), optimizers)
+        step: Step = partial(
+            _step, lambda: (losses or method.losses)(*pool.sample(batch)), optimizers
+        )
         pace = _pacer(method, optimizers)
         if device.type == "cuda" and method.REPLAYABLE:
             pace(plan.share_done(progress))  # recording takes a few real steps

@@ -80,7 +80,7 @@ class Twin:
         weights, groups = list(student.parameters()), channel_groups(student)
         feeding = {name for group in groups for name in group.writers}
         self._heads = [name for it in groups for name in it.readers if name not in feeding]
-        self._spreads = [_spread(values) for values in self._answers(self._teacher, pixels)]
+        self._spreads = [usual_spread(values) for values in self._answers(self._teacher, pixels)]
         relus = [name for group in groups for name in group.relus]
         peaks = _tapped(self._teacher, relus, pixels)
 
@@ -154,7 +154,7 @@ def _tapped(network: nn.Module, names: list[str], pixels: Tensor) -> dict[str, T
     return results
 
 
-def _spread(values: Tensor) -> Tensor:
+def usual_spread(values: Tensor) -> Tensor:
     """How much each value usually varies from image to image."""
     spread = (values - values.quantile(0.5, 0)).abs().quantile(0.5, 0)
     return spread.clamp_min(0.1 * spread.median() + 1e-6)

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,8 @@ from edge.files.tables import as_text, read_table
 from firmware_bridge.sample import EyeState
 
 LABELS = "labels.csv"
+# Values of `labelled_by`. A proposal that waits for a person is no label yet.
+UNCHECKED, PERSON = "unchecked", "person"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,16 @@ def subjects_of(dataset: Path) -> set[str]:
 
 
 def read_labels(dataset: Path) -> list[Label]:
-    """Each `file` is relative to the label file's folder."""
+    """Those to learn from and to score by. Each `file` is relative to the label file's folder."""
+    if labels := [row for row in read_rows(dataset) if row.labelled_by != UNCHECKED]:
+        return labels
+    raise ValueError(
+        f"nobody has checked a label of {dataset} yet; do that with: gazed collect {dataset}"
+    )
+
+
+def read_rows(dataset: Path) -> list[Label]:
+    """The labels, and the proposals that wait for a person."""
     table = read_table(labels_file(dataset), ["file"])
     if "lp_x" in table and "x" not in table:
         raise ValueError(f"{table.path} labels faces; train on them with --method face")
@@ -134,7 +145,7 @@ def write_labels(folder: Path, labels: Iterable[Label]) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(field.name for field in fields(Label))
     for label in labels:
-        writer.writerow(map(_cell, astuple(label)))
+        writer.writerow(map(_cell, vars(label).values()))
     write_atomically(folder / LABELS, text.getvalue())
 
 

@@ -8,8 +8,8 @@ keeps the second of video before it.
 import random
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -41,7 +41,7 @@ class Capture:
         }
         self._lock = threading.Lock()
         self._shown_ns = time.monotonic_ns()
-        self._waiting = random.sample(range(GRID**2), GRID**2)
+        self._waiting = _positions_left(dataset, subject, self._recent)
         self._arrow = random.choice(get_args(Arrow))
 
     def add(self, eye: Eye, capture_ns: int, pixels: np.ndarray) -> None:
@@ -75,12 +75,9 @@ class Capture:
         if arrow != self._arrow:
             self._arrow = random.choice(get_args(Arrow))
             raise ValueError("that was another arrow's key. Here is a new one")
-        row, column = divmod(self._waiting[0], GRID)
         for eye, images in self._last_second().items():
             proposed = [self._propose(pixels) for pixels in images]
-            self._dataset.add(
-                f"{eye}-row{row + 1}-col{column + 1}", self._subject, images, proposed
-            )
+            self._dataset.add(_name(eye, self._waiting[0]), self._subject, images, proposed)
         del self._waiting[0]
         self._arrow = random.choice(get_args(Arrow))
         return self.show()
@@ -93,3 +90,17 @@ class Capture:
                 if len(recent) < FRAMES:
                     raise ValueError("too quick. Blink about five times, then press the key")
             return {eye: [pixels for _, pixels in each] for eye, each in self._recent.items()}
+
+
+def _name(eye: Eye, position: int) -> str:
+    row, column = divmod(position, GRID)
+    return f"{eye}-row{row + 1}-col{column + 1}"
+
+
+def _positions_left(dataset: Dataset, subject: str, eyes: Collection[Eye]) -> list[int]:
+    """Of the subject's unfinished round, or else of a new one. The sequences' names tell which."""
+    sequences = {label.sequence for label in dataset.labels() if label.subject == subject}
+    names = Counter(sequence.partition("-")[2] for sequence in sequences)
+    visits = [max(names[_name(eye, position)] for eye in eyes) for position in range(GRID**2)]
+    left = [position for position, count in enumerate(visits) if count == min(visits)]
+    return random.sample(left, len(left))

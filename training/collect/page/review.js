@@ -1,12 +1,17 @@
-// One sequence at a time: its frames, and the chosen frame's label to correct.
+// One batch at a time: a captured sequence, or a frame from footage. Whatever a person does is
+// bound to the batch that was on show at that moment, however late the server gets to it.
 
-import { $, api, decode, drawPicture, drawPupil, element, say } from "/shared/api.js";
+import { $, api, decode, say } from "/shared/api.js";
+import { SLIDERS, STATES, draw, lacksPupil, makeThumbnails, show, watchPointer } from "./editor.js";
 
-const STATES = ["open", "medium", "closed"];
-const SLIDERS = ["major", "minor", "angle_deg"];
+const LOOK_MS = 500; // sooner than this, accepting a new batch is the rest of a double click
 
-let [sequence, images, labels, index] = ["", [], [], 0];
+let shown = null; // { name, version, labels, images, index, skipped }
+let names = [];
+let leaving = 0; // steps under way that will show another batch
 let queue = Promise.resolve();
+// Each tab undoes only its own changes, also after a reload.
+const changes = JSON.parse(sessionStorage.getItem("changes") ?? "[]");
 
 /** Runs the steps that talk to the server one after another, and shows any refusal. */
 export function attempt(step) {
@@ -14,102 +19,156 @@ export function attempt(step) {
   queue = queue.then((refusal) => say($("refusal"), refusal));
 }
 
-/** Opens the next sequence that nobody has checked, and returns the capture's progress. */
-export async function refresh() {
-  const { sequences, target } = await api("overview");
-  $("review").hidden = !sequences.length;
-  const unchecked = sequences.filter((each) => !each.checked);
-  say($("checked"), `${sequences.length - unchecked.length} of ${sequences.length} checked`);
-  const title = (each) => `${each.name} (${each.subject})${each.checked ? " ✓" : ""}`;
-  $("sequence").replaceChildren(...sequences.map((each) => new Option(title(each), each.name)));
-  const next = unchecked.find((each) => each.name > sequence) ?? unchecked[0] ?? sequences.at(-1);
-  if (next) await load(next.name);
+export const idle = () => queue;
+
+/** Opens that batch, or else the next that waits. Returns the capture's progress. */
+export async function refresh(wanted) {
+  const { batches, target } = await list();
+  const earlier = new Set(names.slice(0, names.indexOf(shown?.name) + 1));
+  const waiting = batches.filter((each) => !each.checked);
+  names = batches.map((each) => each.name);
+  const named = (name) => batches.find((each) => each.name === name);
+  const next = named(wanted) ?? waiting.find((each) => !earlier.has(each.name)) ?? waiting[0];
+  if (batches.length) await load((next ?? named(shown?.name) ?? batches.at(-1)).name);
+  else shown = null;
   return target;
 }
 
+function title({ name, subject, checked }, at) {
+  const plain = name.replace(/^from-(.*)-\w{8}\/0*(\d+)-\w{8}\.png$/, "$1, frame $2");
+  return `${at + 1}. ${plain} (${subject})${checked ? " ✓" : ""}`;
+}
+
+async function list() {
+  const { batches, target } = await api("overview");
+  const checked = batches.filter((each) => each.checked).length;
+  $("review").hidden = !batches.length;
+  $("empty").hidden = Boolean(batches.length || (target && !changes.length));
+  say($("checked"), `${checked} of ${batches.length} checked`);
+  const finished = checked && checked === batches.length && !target?.place;
+  say($("finished"), finished && "Everything is checked. Press Ctrl-C in the terminal, which shows how to train.");
+  $("batch").replaceChildren(...batches.map((each, at) => new Option(title(each, at), each.name)));
+  $("batch").value = shown?.name;
+  $("undo").disabled = $("restore").disabled = !changes.length;
+  return { batches, target };
+}
+
 async function load(name) {
-  const answer = await api(`pictures/${encodeURIComponent(name)}`);
-  images = await Promise.all(answer.pngs.map((png) => decode("png", png)));
-  [sequence, labels, index] = [name, answer.labels, 0];
-  $("sequence").value = name;
-  $("frames").replaceChildren(...images.map(() => element("button", "", element("canvas", ""))));
-  [...$("frames").children].forEach((button, at) => (button.onclick = () => choose(() => at)));
-  show();
+  const answer = await api("pictures", { batch: name });
+  const decoded = Object.entries(answer.pngs).map(async ([file, png]) => [file, await decode("png", png)]);
+  const images = new Map(await Promise.all(decoded));
+  const batch = (shown = { name, images, index: shown?.name === name ? shown.index : 0 });
+  const many = answer.labels.length > 1;
+  $("batch").value = name;
+  say($("discard"), many ? "Delete sequence" : "Delete");
+  say($("confirm"), many ? "All correct, next" : "Looks right, next");
+  $("confirm").disabled = true;
+  setTimeout(() => shown === batch && ($("confirm").disabled = false), LOOK_MS);
+  update(batch, answer);
 }
 
-function choose(which) {
-  attempt(() => {
-    index = Math.min(Math.max(which(), 0), labels.length - 1);
-    show();
+function update(batch, { labels, version }) {
+  const present = labels.filter((label) => batch.images.has(label.file));
+  if (present.length !== batch.labels?.length) makeThumbnails(present.length, choose);
+  Object.assign(batch, { labels: present, version, skipped: labels.length - present.length });
+  batch.index = Math.max(Math.min(batch.index, present.length - 1), 0);
+  show(batch);
+}
+
+function choose(index) {
+  shown.index = Math.min(Math.max(index, 0), Math.max(shown.labels.length - 1, 0));
+  show(shown);
+}
+
+/** A step after which another batch is on show. Until then, the person's input is ignored. */
+function leave(step) {
+  leaving += 1;
+  attempt(() => step().finally(() => (leaving -= 1)));
+}
+
+/** After a refusal, the page shows what the disk holds now. */
+async function change(command, batch, body) {
+  const answer = await api(command, { batch: batch.name, ...body }).catch(async (error) => {
+    await refresh(batch.name);
+    throw error;
   });
+  changes.push(answer.change);
+  sessionStorage.setItem("changes", JSON.stringify(changes));
+  return answer;
 }
 
-function draw(canvas, image, label) {
-  const context = drawPicture(canvas, image, [image.width, image.height]);
-  if (label.x !== null) drawPupil(context, label, getComputedStyle($(label.state ?? "open")).color);
+function frame() {
+  const label = !leaving && shown?.labels[shown.index];
+  return label ? { batch: shown, label, image: shown.images.get(label.file) } : null;
 }
 
-function show() {
-  [...$("frames").children].forEach((button, at) => {
-    button.className = `${labels[at].state} ${labels[at].labelled_by}`;
-    button.ariaLabel = `Frame ${at + 1}, ${labels[at].state}`;
-    button.ariaPressed = at === index;
-    draw(button.firstChild, images[at], labels[at]);
-  });
-  const [image, label] = [images[index], labels[index]];
-  draw($("picture"), image, label);
-  for (const state of STATES) $(state).ariaPressed = state === label.state;
-  $("major").max = $("minor").max = 0.6 * Math.max(image.width, image.height);
-  for (const name of SLIDERS) {
-    $(name).value = label[name] ?? 0;
-    $(name).disabled = label.x === null || label.state === "closed";
-  }
-}
-
-function correct(changes) {
+function correct(seen, values) {
+  if (!seen) return;
   attempt(async () => {
-    const { state, x, y, major, minor, angle_deg } = { ...labels[index], ...changes() };
-    const correction = { sequence, index, state, x, y, major, minor, angle_deg };
-    labels = (await api("correct", correction)).labels;
-    show();
+    const answer = await change("correct", seen.batch, { file: seen.label.file, ...values });
+    if (shown === seen.batch) update(shown, answer);
+    await list();
   });
 }
 
-const sliders = () => Object.fromEntries(SLIDERS.map((name) => [name, Number($(name).value)]));
-
-$("picture").onclick = ({ clientX, clientY }) => {
-  const { left, top, width, height } = $("picture").getBoundingClientRect();
-  correct(() => ({
-    x: ((clientX - left) / width) * images[index].width - 0.5,
-    y: ((clientY - top) / height) * images[index].height - 0.5,
-    // Whoever marks a pupil can see some of it.
-    state: labels[index].state === "open" ? "open" : "medium",
-  }));
-};
-for (const state of STATES) $(state).onclick = () => correct(() => ({ state }));
-for (const name of SLIDERS) {
-  $(name).oninput = () => draw($("picture"), images[index], { ...labels[index], ...sliders() });
-  $(name).onchange = () => {
-    const outline = sliders();
-    correct(() => outline);
-  };
+function finish(command, more = {}) {
+  const batch = shown;
+  leave(() => change(command, batch, { version: batch.version, ...more }).then(() => refresh()));
 }
-$("sequence").onchange = ({ target: { value } }) => {
-  $("sequence").blur(); // the arrow keys go back to choosing frames
-  attempt(() => load(value));
-};
-$("confirm").onclick = () => attempt(() => api("confirm", { sequence }).then(refresh));
-$("discard").onclick = () => {
-  if (confirm(`Delete the ${labels.length} images of ${sequence}?`)) {
-    attempt(() => api("discard", { sequence }).then(refresh));
-  }
-};
 
-addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
-  const reviewing = $("screen").hidden && !$("review").hidden;
-  if (!reviewing || ctrlKey || metaKey || altKey || target.matches("input, select")) return;
-  if (key === "ArrowLeft") choose(() => index - 1);
-  if (key === "ArrowRight") choose(() => index + 1);
+function accept() {
+  if (leaving || $("confirm").disabled) return;
+  const unfinished = shown.labels.findIndex(lacksPupil);
+  if (unfinished >= 0) choose(unfinished); // the server will refuse, and this is the reason
+  finish("confirm", { files: shown.labels.map((label) => label.file) });
+}
+
+function undo() {
+  leave(async () => {
+    if (!changes.length) return;
+    const last = changes.pop();
+    sessionStorage.setItem("changes", JSON.stringify(changes));
+    await refresh((await api("undo", { change: last })).batch);
+  });
+}
+
+/** Within a sequence; from a single frame, to the batch beside it. */
+function step(by) {
+  if (shown.labels.length > 1) return leaving || choose(shown.index + by);
+  leave(() => refresh(names[names.indexOf(shown.name) + by] ?? shown.name));
+}
+
+watchPointer(frame, correct);
+for (const state of STATES) $(state).onclick = () => correct(frame(), { state });
+for (const name of SLIDERS) {
+  const value = () => ({ [name]: Number($(name).value) });
+  $(name).oninput = () => frame() && draw($("picture"), frame().image, { ...frame().label, ...value() });
+  $(name).onchange = () => correct(frame(), value());
+}
+$("batch").onchange = ({ target: { value } }) => {
+  $("batch").blur();
+  leave(() => refresh(value));
+};
+$("confirm").onclick = ({ detail }) => detail < 2 && accept();
+$("undo").onclick = $("restore").onclick = undo;
+$("discard").onclick = ({ detail }) => {
+  if (leaving || detail > 1) return;
+  const count = shown.labels.length + shown.skipped;
+  if (count === 1 || confirm(`Delete the ${count} images of ${shown.name}?`)) finish("discard");
+};
+// A clicked button would keep the focus, and take Enter for itself.
+$("review").addEventListener("click", ({ detail, target }) => detail && target.closest("button")?.blur());
+addEventListener("resize", () => shown && show(shown));
+
+addEventListener("keydown", (event) => {
+  const { key, target, repeat, ctrlKey, metaKey, altKey } = event;
+  if (!$("screen").hidden || altKey) return;
   const state = STATES.find((name) => name[0] === key.toLowerCase());
-  if (state) correct(() => ({ state }));
+  if (key.toLowerCase() === "z") undo();
+  else if (!shown || ctrlKey || metaKey) return;
+  else if (key === "ArrowLeft" || key === "ArrowRight") step(key === "ArrowLeft" ? -1 : 1);
+  else if (key === "Enter" && !target.matches("button, select")) repeat || accept();
+  else if (state) repeat || correct(frame(), { state });
+  else return;
+  event.preventDefault(); // a slider or the list may have the focus
 });
