@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from edge.inference.onnx_runner import OnnxRunner
+from edge.inference.precisions import best_on_cpu, precisions_of
 from edge.inference.runner import OpenRunner, Runner
 from edge.models.manifest import network_path, read_manifest
 
@@ -19,7 +20,10 @@ Steps = Generator[tuple[Runner, np.ndarray], np.ndarray, Result]
 
 
 class Tracker(ABC, Generic[Result]):
-    """Follows one camera. With `stills`, every frame is searched afresh."""
+    """Follows one camera. With `stills`, every frame is searched afresh.
+
+    `models` run as they are stored. The shipped ones run in the precision that suits this CPU.
+    """
 
     METHODS: ClassVar[tuple[str, ...]]
     SHIPPED: ClassVar[Path]
@@ -33,6 +37,9 @@ class Tracker(ABC, Generic[Result]):
         stills: bool = False,
     ) -> None:
         folder = Path(models or self.SHIPPED)
+        if not (models or open_runner):
+            folders = precisions_of(folder)
+            folder = folders[best_on_cpu(folders)]
         self.manifest = read_manifest(folder)
         if self.manifest.method not in self.METHODS:
             raise ValueError(
@@ -57,7 +64,9 @@ class Tracker(ABC, Generic[Result]):
 
     def track(self, pixels: np.ndarray) -> Result:
         """`pixels` is uint8 of any size: grey, BGR or BGRA."""
-        return run_alone(self.steps(checked(pixels)))
+        found = run_alone(self.steps(checked(pixels)))
+        self.catch_up()
+        return found
 
     @property
     def two_eyes(self) -> bool:
@@ -84,9 +93,12 @@ def run_alone(steps: Steps[Result]) -> Result:
 def track_together(
     trackers: Sequence[Tracker[Result]], frames: Sequence[np.ndarray]
 ) -> list[Result]:
-    """As `track` on each, but trackers that need the same runner share its launch."""
+    """As `track` on each, but trackers that need the same runner share its launch.
+
+    They are left to `catch_up` later.
+    """
     if len(trackers) == 1:
-        return [trackers[0].track(frames[0])]
+        return [run_alone(trackers[0].steps(checked(frames[0])))]
     steps = [each.steps(checked(pixels)) for each, pixels in zip(trackers, frames, strict=True)]
     results: dict[int, Result] = {}
     replies: dict = dict.fromkeys(range(len(steps)))

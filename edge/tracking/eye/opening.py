@@ -18,8 +18,10 @@ LEAST_CHANGE, PATIENCE = 0.27, 0.9
 _IN_ROWS = np.lexsort(np.array(DEPTH_POINTS_PX).T).reshape(SIDE, SIDE)
 _HEADINGS = np.exp(1j * np.pi * np.arange(CHORDS) / CHORDS)[:, None]
 _CHORDS = (_HEADINGS * np.arange(-CHORD_REACH, CHORD_REACH + 0.1, CHORD_STEP)).astype(np.complex64)
+_ALONG = np.ones(_CHORDS.shape[1], np.float32)
 _LINES = np.arange(3, WINDOW_PX, 4) - WINDOW_PX / 2
 _BLOCKS = np.add.outer(_LINES + 1j * _LINES[:, None], (1, -1, 1j, -1j)).astype(np.complex64)
+_BLOCKS = _BLOCKS.reshape(-1, 4)
 _NO_MAP: Any = None
 
 
@@ -31,9 +33,9 @@ class Opening:
         self.gap_px = 2 * self._step_px * self._shortest_chord()
 
         # Only the margins are watched, because the eye moves far more often than the lids do.
-        margins = _BLOCKS[np.abs(self.depths[1::2, 1::2]) < MARGIN_PX]
-        watched = margins if len(margins) > LEAST_WATCHED else _BLOCKS.reshape(-1, 4)
-        self._watched = watched * self._step_px + complex(window.x, window.y)
+        margins = _BLOCKS.compress((np.abs(self.depths[1::2, 1::2]) < MARGIN_PX).ravel(), 0)
+        watched = margins if len(margins) > LEAST_WATCHED else _BLOCKS
+        self._watched = _points(watched * self._step_px + complex(window.x, window.y))
         self._shades = self._shades_in(pixels)
         spread = float(cv2.meanStdDev(self._shades)[1][0, 0])
         self._least_change = LEAST_CHANGE * spread * math.sqrt(self._shades.size)
@@ -55,15 +57,18 @@ class Opening:
         """The network knows nothing of what lies outside the frame."""
         step_px, middles = 2 * self._step_px, (self._window.y, self._window.x)
         for lines, middle, side in zip((self.depths, self.depths.T), middles, shape, strict=False):
-            first = SIDE / 2 - middle / step_px
-            lines[: max(0, round(first))] = -CELL_PX
-            lines[max(0, round(first + side / step_px)) :] = -CELL_PX
+            start = SIDE / 2 - middle / step_px
+            if (first := round(start)) > 0:
+                lines[:first] = -CELL_PX
+            if (last := round(start + side / step_px)) < SIDE:
+                lines[max(0, last) :] = -CELL_PX
 
     def _shortest_chord(self) -> float:
         """Through the deepest place. Where the depths cross 0 is surer than the depths are."""
-        place = complex(*cv2.minMaxLoc(cv2.blur(self.depths, (3, 3)))[3])
-        inside = (_sampled(self.depths, _CHORDS + place) + 0.5).clip(0, 1)
-        shortest, deepest = float(inside.sum(1).min()) * CHORD_STEP, float(self.depths.max())
+        chords = _points(_CHORDS + complex(*cv2.minMaxLoc(cv2.blur(self.depths, (3, 3)))[3]))
+        inside = np.minimum(np.maximum(_sampled(self.depths, chords), -0.5), 0.5)
+        shortest = (min(inside.dot(_ALONG).tolist()) + len(_ALONG) / 2) * CHORD_STEP
+        deepest = cv2.minMaxLoc(self.depths)[1]
         return max(0.0, min(shortest, 1.15 * deepest))  # a wide, shallow patch is only doubt
 
     def _shades_in(self, pixels: np.ndarray) -> np.ndarray:
@@ -71,7 +76,10 @@ class Opening:
         return cv2.reduce(samples.reshape(len(samples), -1), 1, cv2.REDUCE_AVG, None, cv2.CV_32F)
 
 
-def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`places` are complex64: x + iy."""
-    points = places[..., None].view(np.float32)
+def _points(places: np.ndarray) -> np.ndarray:
+    """Pairs of x and y, from complex64."""
+    return places[..., None].view(np.float32)
+
+
+def _sampled(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     return cv2.remap(image, points, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)

@@ -15,7 +15,7 @@ CLOSED = EyeSample(EyeState.CLOSED)
 class PupilFollower:
     """A find that is bright is dropped: these models take a sharpened glint for a small pupil."""
 
-    two_eyes = False
+    two_eyes = busy = False
     outline = None
 
     def __init__(self, runners: dict[str, Runner]) -> None:

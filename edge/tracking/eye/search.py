@@ -1,6 +1,7 @@
 """The classifier's reading of a whole frame: where an eye may be."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +15,8 @@ from edge.tracking.eye.views import overview
 from edge.tracking.tracker import Steps
 
 PLACE_CELLS = 1.6  # cells nearer to each other than this point at the same thing
-THUMBNAIL_PX, LEAST_CHANGE = 24, 0.12  # of a thumbnail's own spread
+THUMBNAIL_PX = 24
+LEAST_SPREAD = 5.0  # in grey levels, so that the noise of a black picture is no change
 
 
 class Place(NamedTuple):
@@ -33,10 +35,10 @@ class Search(NamedTuple):
         _, rows, columns = self.maps.shape
         height, width = self.shape[0] / rows, self.shape[1] / columns
         scores = self.maps[layout.SCORE].copy()
-        best = scores.max()
+        best = scores.item(scores.argmax())
         while True:
             row, column = divmod(int(scores.argmax()), columns)
-            if (handicap := float(best - scores[row, column])) > most_handicap:
+            if (handicap := best - scores.item(row, column)) > most_handicap:
                 return
             _, right, down, log_width, log_height, *iris = self.maps[:, row, column].tolist()
             major = max(bounded_exp(log_width) * width, bounded_exp(log_height) * height)
@@ -46,8 +48,13 @@ class Search(NamedTuple):
                 bounded_exp(iris[0]) * (width * height) ** 0.5 if iris else 0.0,
                 handicap,
             )
-            targets = np.indices((rows, columns))[::-1] + self.maps[layout.PUPIL_OFFSET]
+            targets = _cells(rows, columns) + self.maps[layout.PUPIL_OFFSET]
             scores[~(np.hypot(targets[0] - x, targets[1] - y) > PLACE_CELLS)] = -np.inf
+
+
+@cache
+def _cells(rows: int, columns: int) -> np.ndarray:
+    return np.indices((rows, columns), np.float32)[::-1]
 
 
 class Thumbnail:
@@ -55,11 +62,11 @@ class Thumbnail:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self._view = overview(pixels, THUMBNAIL_PX, THUMBNAIL_PX)[0, 0]
-        self._least_change = LEAST_CHANGE * float(cv2.meanStdDev(self._view)[1][0, 0])
 
-    def is_like(self, pixels: np.ndarray) -> bool:
-        view = overview(pixels, THUMBNAIL_PX, THUMBNAIL_PX)[0, 0]
-        return cv2.norm(view, self._view) <= self._least_change * THUMBNAIL_PX
+    def change(self, later: "Thumbnail") -> float:
+        """The root mean square of the differences, as a share of this one's own spread."""
+        spread = max(cv2.meanStdDev(self._view)[1].item(), LEAST_SPREAD)
+        return cv2.norm(later._view, self._view) / (THUMBNAIL_PX * spread)
 
 
 def search(classifier: Runner, pixels: np.ndarray) -> Steps[Search]:

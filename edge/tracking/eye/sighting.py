@@ -1,5 +1,6 @@
 """Whether a pupil makes sense in the iris and between the lids that were seen around it."""
 
+import math
 from typing import NamedTuple
 
 from edge.tracking.eye.layout import PUPIL_PX
@@ -13,6 +14,7 @@ SURE = 2.5  # a logit that needs no second opinion
 SHUT = 0.55, -1.2  # from which an eye that gave no pupil is closed
 SOME_EYE = 3.3, 0.5  # high, because the network has seen few things that are no eye
 PLAINLY_AN_EYE = 4.9
+CRISP_ERROR_PX = 0.8  # the crisper a pupil is than this, the less of an eye it needs round it
 HALF_HIDDEN, VAGUE_ERROR_PX = -2.0, 2.0
 # In widths of the iris.
 AGREEMENT = 0.15  # between the two networks' pupils
@@ -68,7 +70,8 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
     absent = 0.75 * (pupil.absent + lids.hidden) + 2 + 0.2 * doubt
     if not moved:
         absent += 20 * max(0.0, lids.pupil.distance_px(pupil) / lids.iris_px - AGREEMENT)
-    absent += SURE * max(0.0, PLAINLY_AN_EYE - lids.present)
+    crispness = min(max(math.log(CRISP_ERROR_PX / pupil.error_px), 0), 1)
+    absent += SURE * max(0.0, PLAINLY_AN_EYE * (1 - crispness) - lids.present)
     if pupil.bright and pupil.major < WIDEST_GLINT * lids.iris_px:
         absent += SURE
     if pupil.major > WIDEST_VAGUE * lids.iris_px and not pupil.next_look:

@@ -10,6 +10,7 @@ from edge.tracking.tracker import Steps, Tracker, run_alone
 from firmware_bridge.sample import EyeSample
 
 FRAMES_BETWEEN_SEARCHES = 30  # bounds how long a look-alike could be followed
+MOST_FRAMES_LATE = 10
 _FOLLOWERS: dict[str, type[EyeFollower | PupilFollower]] = {
     "whole-eye": EyeFollower,
     "default": PupilFollower,
@@ -25,7 +26,8 @@ class EyeTracker(Tracker[EyeSample]):
     SHIPPED = EYE_MODELS
 
     def reset(self) -> None:
-        self._follower = _FOLLOWERS[self.manifest.method](self.runners)
+        self._follower = self._new_follower()
+        self._checked = self._two_eyes = False
         self._shape: tuple[int, ...] = ()
         self._frames_to_check = 1
         self._unchecked: np.ndarray | None = None  # the frame before
@@ -38,17 +40,21 @@ class EyeTracker(Tracker[EyeSample]):
     @property
     def two_eyes(self) -> bool:
         """The tracker then keeps to the one that it found first."""
-        return self._follower.two_eyes
+        return self._two_eyes
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
-        if self.stills or pixels.shape != self._shape:
-            self.reset()
-            self._shape = pixels.shape
         if self._unchecked is not None:
             yield from self._check(self._unchecked)
+        if self.stills:
+            self._follower = self._new_follower()
+        elif pixels.shape != self._shape:
+            self.reset()
+            self._shape = pixels.shape
         found = yield from self._follower.steps(pixels)
         self._frames_to_check -= 1
-        if self._frames_to_check <= 0 and not self.stills:
+        # A check waits a little for a frame that took no effort, so that no frame is slow.
+        waits = self._follower.busy and self._checked and self._frames_to_check > -MOST_FRAMES_LATE
+        if self._frames_to_check <= 0 and not waits:
             self._unchecked = pixels.copy()
         return found
 
@@ -57,6 +63,12 @@ class EyeTracker(Tracker[EyeSample]):
             run_alone(self._check(self._unchecked))
 
     def _check(self, pixels: np.ndarray) -> Steps[None]:
-        self._unchecked = None
+        self._unchecked, self._checked = None, True
         again = yield from self._follower.check(pixels)
+        if again and self.stills:  # no later frame will confirm it
+            again = yield from self._follower.check(pixels)
+        self._two_eyes |= self._follower.two_eyes
         self._frames_to_check = 1 if again else FRAMES_BETWEEN_SEARCHES
+
+    def _new_follower(self) -> EyeFollower | PupilFollower:
+        return _FOLLOWERS[self.manifest.method](self.runners)

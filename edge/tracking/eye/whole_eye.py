@@ -1,5 +1,6 @@
 """Runs models of the `whole-eye` method: a pupil counts only inside an iris, inside an eye."""
 
+import math
 from itertools import islice
 
 import numpy as np
@@ -10,11 +11,12 @@ from edge.tracking.eye.openness import UsualGap
 from edge.tracking.eye.pupil import Disc, find_pupil, follow_pupil
 from edge.tracking.eye.regions import Region
 from edge.tracking.eye.search import Place, Thumbnail, search
-from edge.tracking.eye.sighting import CONVINCING, REPORTED, SURE, Sighting, judged
+from edge.tracking.eye.sighting import CONVINCING, PLAINLY_AN_EYE, REPORTED, SURE, Sighting, judged
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeSample, EyeState
 
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
+FULL_SEARCH_EVERY = 8  # frames, while one scene shows no pupil
 MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
@@ -23,6 +25,7 @@ SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
 FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these also examine the best other place, however poor
 OTHER_EYE_HANDICAP = 9.0
 OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
+LEAST_CHANGE, CUT = 0.12, 0.5  # between thumbnails: worth a new search, and another scene
 UNPLACED = EyeSample(EyeState.MEDIUM)
 
 
@@ -38,7 +41,10 @@ class EyeFollower:
         self._iris_due = False  # its width hardly changes, so it is fitted once for each check
         self._checks = 0
         self._usual_gap = UsualGap()
+        self._outdone = False  # a check found a better eye than the last one
+        self._vain_frames = 0  # since then, or since the scene changed
         self.two_eyes = False
+        self.busy = False  # the latest frame took more than a look at the pupil
 
     @property
     def outline(self) -> EyeOutline | None:
@@ -48,24 +54,33 @@ class EyeFollower:
         return last.lids.outline(*self._region[:2], None if self._closed else (pupil.x, pupil.y))
 
     def steps(self, pixels: np.ndarray) -> Steps[EyeSample]:
-        seen = last = self._last
+        seen = last = None if self._outdone else self._last
+        self._outdone = self.busy = False
         if last:
             seen = yield from self._follow(self._region.of(pixels), last)
-        if not (seen and last and self._goes_on(last, seen, pixels)):
-            region = (self._side or Region.whole(pixels)).without_border(pixels)
-            followed, self._region = seen if region == self._region else None, region
-            seen = yield from self._search(region.of(pixels), followed)
-            self._searched = None if seen.chance > REPORTED else Thumbnail(pixels)
-        self._last = seen if seen.shows_an_eye(last is not None) else None
-        self._closed = self._last is not None and seen.is_closed(self._closed)
-        return self._sample(seen, pixels.shape) if self._last else UNPLACED
+            self.busy = seen.lids is not last.lids
+        if not (seen and last and _goes_on(last, seen)):
+            seen = yield from self._search_if_due(pixels, seen, seen is last)
+        if seen and seen.chance > REPORTED:
+            self._searched = None
+        self._last = seen if seen and seen.shows_an_eye(last is not None) else None
+        self._closed = self._last is not None and self._last.is_closed(self._closed)
+        return self._sample(self._last, pixels.shape) if self._last else UNPLACED
 
-    def _goes_on(self, last: Sighting, seen: Sighting, pixels: np.ndarray) -> bool:
-        """Whether following gave what the frame before leads one to expect, so no search is due."""
-        if seen.chance > REPORTED:
-            return seen.chance > CONVINCING or REPORTED < last.chance < seen.chance + SLIGHT_LOSS
-        # A crease can pass for shut lids, so a change anywhere may be the real eye opening.
-        return seen is last and self._searched is not None and self._searched.is_like(pixels)
+    def _search_if_due(
+        self, pixels: np.ndarray, followed: Sighting | None, unchanged: bool
+    ) -> Steps[Sighting | None]:
+        """A crease can pass for shut lids, so a change anywhere may be the real eye opening."""
+        thumbnail = Thumbnail(pixels)
+        change = self._searched.change(thumbnail) if self._searched else math.inf
+        self._vain_frames = self._vain_frames + 1 if change < CUT else 0
+        brief = self._vain_frames % FULL_SEARCH_EVERY > 0
+        if unchanged and change <= LEAST_CHANGE and (followed or brief):
+            return followed
+        region = (self._side or Region.whole(pixels)).without_border(pixels)
+        followed = followed if region == self._region else None
+        self._region, self._searched, self.busy = region, thumbnail, True
+        return (yield from self._search(region.of(pixels), followed, brief))
 
     def check(self, pixels: np.ndarray) -> Steps[bool]:
         """Looks for another eye: a better one, or a second one. True asks for another check soon.
@@ -95,7 +110,7 @@ class EyeFollower:
             self.two_eyes, self._side = self._side is not None, region.side_of(own, iris)
             return not self.two_eyes
         if place.handicap == 0 and other.chance > last.chance and not self._side:
-            self._last = None
+            self._outdone = True
         return False
 
     def _follow(self, pixels: np.ndarray, last: Sighting) -> Steps[Sighting]:
@@ -115,10 +130,14 @@ class EyeFollower:
             lids = yield from see_lids(self._lids, pixels, lids.next_window)
         return (yield from self._measure(pixels, lids))
 
-    def _search(self, pixels: np.ndarray, followed: Sighting | None) -> Steps[Sighting]:
+    def _search(
+        self, pixels: np.ndarray, followed: Sighting | None, brief: bool
+    ) -> Steps[Sighting]:
+        """A `brief` one examines only the best place."""
         searched = yield from search(self._classifier, pixels)
         seen = [followed] if followed else []
-        for place in islice(searched.places(MOST_HANDICAP), MOST_PLACES):
+        brief |= searched.hidden > SURE
+        for place in islice(searched.places(MOST_HANDICAP), 1 if brief else MOST_PLACES):
             if followed and (followed.is_at(place) or min(followed.lids.shut, searched.hidden) > 0):
                 break
             seen.append((yield from self._examine(pixels, place, searched.hidden)))
@@ -163,6 +182,15 @@ class EyeFollower:
             return EyeSample(EyeState.MEDIUM, None, None, None, None, None, 0.0, *around)
         x, y = pupil.x + self._region.left, pupil.y + self._region.top
         return EyeSample(pupil.state, x, y, *pupil[2:5], seen.hit_chance(shape), *around)
+
+
+def _goes_on(last: Sighting, seen: Sighting) -> bool:
+    """Whether following gave what the frame before leads one to expect, so no search is due."""
+    if seen.chance <= REPORTED:
+        return False
+    steady = REPORTED < last.chance < seen.chance + SLIGHT_LOSS
+    same_eye = seen.lids.present > PLAINLY_AN_EYE and seen.lids.settled
+    return seen.chance > CONVINCING or steady or same_eye
 
 
 def _chance(seen: Sighting) -> float:

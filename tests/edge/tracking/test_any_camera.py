@@ -200,6 +200,20 @@ def test_two_drawn_eyes_are_noticed_and_one_is_kept_through_its_wink():
     assert sum(it.state == "closed" for it in found) == 24
 
 
+def test_stills_of_two_eyes_are_noticed():
+    tracker = EyeTracker(stills=True)
+    tracker.track(eye()[0])
+    assert not tracker.two_eyes
+    tracker.reset()
+    tracker.track(np.hstack([eye()[0], eye(seed=1)[0]]))
+    assert tracker.two_eyes
+
+
+def test_a_real_eye_that_fills_the_frame_keeps_its_pupil(real_data):
+    found = tracked(frames_of(real_data / "videos/large-pupil.mp4")[23:])
+    assert min(it.confidence for it in found) > 0.5
+
+
 @pytest.mark.parametrize("video", ["side-by-side.avi", "neon-eyes.mp4"])
 def test_two_real_eyes_never_become_one_trace(real_data, gazed, tmp_path, video):
     path = real_data / "videos" / video

@@ -87,7 +87,7 @@ def test_a_closed_eye_skips_the_regressor():
     launches = []
     found = watched_tracker(launches)().track(eye(openness=0.0)[0])
     assert (found.state, found.x, found.confidence) == ("closed", None, 0)
-    assert launches == [("classifier", 1), ("lids", 1)]
+    assert {role for role, _ in launches} == {"classifier", "lids"}
 
 
 def test_a_lid_over_the_pupil_is_medium():
@@ -138,7 +138,7 @@ def test_catching_up_takes_that_search_off_the_next_frame_and_changes_nothing():
     frames = [eye(x)[0] for x in (100, 101, 102)]
     for index in range(FRAMES_BETWEEN_SEARCHES + 3):
         launches.clear()
-        assert idle.track(frames[index % 3]) == hurried.track(frames[index % 3])
+        assert track_together([idle], [frames[index % 3]]) == [hurried.track(frames[index % 3])]
         assert (("classifier", 1) in launches) == (index == 0)
         idle.catch_up()
 
