@@ -76,16 +76,22 @@ class Pupil(NamedTuple):
 
 
 def find_pupil(regressor: Runner, pixels: np.ndarray, guess: Disc) -> Steps[Pupil | None]:
-    return _measure(regressor, pixels, guess, MOST_CLOSE_UPS, SURELY_ABSENT)
+    return _measure(regressor, pixels, guess, MOST_CLOSE_UPS, SURELY_ABSENT, 0)
 
 
 def follow_pupil(regressor: Runner, pixels: np.ndarray, last: Disc) -> Steps[Pupil | None]:
-    return _measure(regressor, pixels, last, 2, FOLLOWED_ABSENT)
+    return _measure(regressor, pixels, last, 2, FOLLOWED_ABSENT, SECOND_OPINION_ERROR_PX)
 
 
 def _measure(
-    regressor: Runner, pixels: np.ndarray, guess: Disc, passes: int, most_absent: float
+    regressor: Runner,
+    pixels: np.ndarray,
+    guess: Disc,
+    passes: int,
+    most_absent: float,
+    doubted_px: float,
 ) -> Steps[Pupil | None]:
+    """An expected error above `doubted_px` gets a second opinion."""
     x, y, major = guess
     for _ in range(passes):
         look, step_px = Disc(x, y, major), major / PUPIL_PX
@@ -98,7 +104,7 @@ def _measure(
         misfit = max(math.hypot(right, down) / SETTLED_OFFSET_PX, abs(log_size) / SETTLED_LOG_SIZE)
         if misfit < 1:
             break
-    if bounded_exp(log_error) > SECOND_OPINION_ERROR_PX:
+    if bounded_exp(log_error) > doubted_px:
         # Upside down, the network errs the other way as often as not.
         view = close_up(pixels, x, y, major / PUPIL_PX, regressor.input_shape[1])
         again = (yield regressor, view[..., ::-1, ::-1]).tolist()

@@ -17,6 +17,8 @@ from firmware_bridge.sample import EyeSample, EyeState
 
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
 FULL_SEARCH_EVERY = 8  # frames, while one scene shows no pupil
+# The classifier misjudges the iris of a narrow eye or a far glance, so other sizes are tried.
+OTHER_ZOOMS, ZOOM_HANDICAP, PLAINLY_SHUT = (0.6, 1.5), 2.0, 1.5
 MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
@@ -143,6 +145,13 @@ class EyeFollower:
             seen.append((yield from self._examine(pixels, place, searched.hidden)))
             if seen[-1].chance > CONVINCING or min(seen[-1].lids.shut, searched.hidden) > 0:
                 break
+        for zoom in () if brief or followed else OTHER_ZOOMS:
+            shut = min(max(it.lids.shut for it in seen), searched.hidden)
+            if max(map(_chance, seen)) > CONVINCING or shut > PLAINLY_SHUT:
+                break
+            best = next(searched.places(0))
+            place = best._replace(iris_px=zoom * best.iris_px, handicap=ZOOM_HANDICAP)
+            seen.append((yield from self._examine(pixels, place, searched.hidden)))
         clearest = max(seen, key=_chance)
         if clearest.chance > REPORTED:
             return clearest
