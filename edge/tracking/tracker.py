@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -36,10 +36,7 @@ class Tracker(ABC, Generic[Result]):
         open_runner: OpenRunner | None = None,
         stills: bool = False,
     ) -> None:
-        folder = Path(models or self.SHIPPED)
-        if not (models or open_runner):
-            folders = precisions_of(folder)
-            folder = folders[best_on_cpu(folders)]
+        folder = Path(models or (self.SHIPPED if open_runner else _fastest_on_cpu(self.SHIPPED)))
         self.manifest = read_manifest(folder)
         if self.manifest.method not in self.METHODS:
             raise ValueError(
@@ -79,6 +76,12 @@ class Tracker(ABC, Generic[Result]):
     def close(self) -> None:
         for runner in self.runners.values():
             runner.close()
+
+
+@cache
+def _fastest_on_cpu(models: Path) -> Path:
+    folders = precisions_of(models)
+    return folders[best_on_cpu(folders)]
 
 
 def run_alone(steps: Steps[Result]) -> Result:

@@ -151,7 +151,9 @@ class EyeFollower:
                 break
             best = next(searched.places(0))
             place = best._replace(iris_px=zoom * best.iris_px, handicap=ZOOM_HANDICAP)
-            seen.append((yield from self._examine(pixels, place, searched.hidden)))
+            again = yield from self._examine(pixels, place, searched.hidden)
+            if again.lids.present > PLAINLY_AN_EYE + 1:  # any picture may pass one of many tries
+                seen.append(again)
         clearest = max(seen, key=_chance)
         if clearest.chance > REPORTED:
             return clearest

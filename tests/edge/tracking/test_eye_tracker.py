@@ -134,7 +134,7 @@ def test_even_a_steady_pupil_is_searched_for_again():
 
 def test_catching_up_takes_that_search_off_the_next_frame_and_changes_nothing():
     launches = []
-    idle, hurried = watched_tracker(launches)(), EyeTracker()
+    idle, hurried = watched_tracker(launches)(), EyeTracker(models=EYE_MODELS)
     frames = [eye(x)[0] for x in (100, 101, 102)]
     for index in range(FRAMES_BETWEEN_SEARCHES + 3):
         launches.clear()
@@ -170,7 +170,7 @@ def test_two_eyes_share_each_launch():
     together = track_together([make(), make()], frames)
     assert launches[:2] == [("classifier", 2), ("lids", 2)]
     for found, pixels in zip(together, frames, strict=True):
-        assert found.x == pytest.approx(EyeTracker().track(pixels).x, abs=1e-3)
+        assert found.x == pytest.approx(make().track(pixels).x, abs=1e-3)
 
 
 @pytest.mark.parametrize(
