@@ -7,6 +7,8 @@ import numpy as np
 
 from firmware_bridge.sample import Eye
 
+LOST_AFTER_NS = 60_000_000
+
 
 @dataclass(eq=False)
 class Frame:
@@ -36,3 +38,8 @@ class Arrival(NamedTuple):
     camera: Eye
     frame: Frame
     period_ns: int  # the camera's usual time between frames
+
+
+def patience_ns(period_ns: int) -> int:
+    """After so long without a frame, a camera counts as lost. A slow one may skip a frame."""
+    return max(LOST_AFTER_NS, period_ns * 9 // 4)

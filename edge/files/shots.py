@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from edge.files.images import decode_jpeg
+
 BATCH_BYTES, BATCH_ITEMS = 2_000_000, 64
 
 Item = TypeVar("Item")
@@ -17,7 +19,7 @@ Item = TypeVar("Item")
 @dataclass(frozen=True, slots=True)
 class Shot:
     index: int
-    pixels: np.ndarray | None  # None for a corrupt frame in a video
+    pixels: np.ndarray | None  # None for a corrupt frame in a video, and for a packed one
     file: str = ""  # an image's name
     time_s: float | None = None  # images have none
     jpeg: bytes | None = None
@@ -25,6 +27,16 @@ class Shot:
     @property
     def size_bytes(self) -> int:
         return 0 if self.pixels is None else self.pixels.nbytes
+
+    def unpacked(self, colour: bool = False) -> "Shot":
+        """A packed shot has only its JPEG, so that one who skips it pays for no decoding."""
+        if self.pixels is not None or self.jpeg is None:
+            return self
+        try:
+            pixels = decode_jpeg(self.jpeg, colour)
+        except ValueError:
+            return Shot(self.index, None, self.file, self.time_s)
+        return Shot(self.index, pixels, self.file, self.time_s, self.jpeg)
 
 
 @dataclass(frozen=True)

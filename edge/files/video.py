@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
-def read_video(path: Path, colour: bool) -> Footage:
+def read_video(path: Path, colour: bool, packed: bool = False) -> Footage:
+    """With `packed`, frames that are JPEGs are left for `Shot.unpacked` to decode."""
     size = path.stat().st_size
     if not path.is_file():
         raise ValueError(f"{path} is not a file; name a video, a camera or a folder")
@@ -42,6 +43,7 @@ def read_video(path: Path, colour: bool) -> Footage:
         capture = _open_capture(path)
     count, fps = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
     shots = _decode(capture, colour, packets=_holds_plain_jpegs(path, capture))
+    shots = shots if packed else (shot.unpacked(colour) for shot in shots)
     if (first := next(shots, None)) is None:
         raise ValueError(f"{path} has no frame that can be decoded; convert it to H.264 or MJPEG")
     duration_s = count / fps if declared and fps > 0 else 0.0
@@ -128,17 +130,10 @@ def _decode(capture: cv2.VideoCapture, colour: bool, packets: bool) -> Generator
             time_s = stamp_s - start_s
             failures, last_s = 0, time_s if time_s > last_s else last_s + period_s
             if packets:
-                yield _jpeg_shot(index, data.tobytes(), last_s, colour)
+                yield Shot(index, None, "", last_s, data.tobytes())
             else:
                 pixels = data if colour else cv2.cvtColor(data, cv2.COLOR_BGR2GRAY)
                 yield Shot(index, pixels, time_s=last_s)
             index += 1
     finally:
         capture.release()
-
-
-def _jpeg_shot(index: int, jpeg: bytes, time_s: float, colour: bool) -> Shot:
-    try:
-        return Shot(index, decode_jpeg(jpeg, colour), time_s=time_s, jpeg=jpeg)
-    except ValueError:
-        return Shot(index, None, time_s=time_s)

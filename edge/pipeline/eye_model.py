@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from math import exp
+from math import exp, inf
 from operator import attrgetter
 
 from calibration.ball import Ball, Outline, Ruler, outline_of
@@ -137,6 +137,11 @@ class Hindsight:
             self._slipped_ns = learner.slipped_ns
             self._starts_ns.append(start_ns)
             self._balls.append(learner.known)
+
+    @property
+    def settled_ns(self) -> float:
+        """Frames before this time can be read already."""
+        return self._starts_ns[-1] if len(self._starts_ns) > 1 else -inf
 
     def finish(self) -> None:
         if model := self._model:

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,8 @@ class Recording(ABC):
         """One int64 for each frame; empty for a camera that was not recorded."""
 
     @abstractmethod
-    def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]: ...
+    def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:
+        """They may be packed."""
 
     @property
     @abstractmethod
@@ -105,11 +106,21 @@ class Recording(ABC):
         if self.from_webcam and rig != "webcam":
             raise ValueError(f"{self.folder} was recorded from a webcam; add --face")
 
-    def footage(self, camera: CameraName, colour: bool = False) -> Footage:
+    def footage(self, camera: CameraName, colour: bool = False, packed: bool = False) -> Footage:
         if camera not in self.cameras:
             present = ", ".join(self.cameras) or "none"
             raise ValueError(f"{self.folder} has no {camera} video; its cameras are: {present}")
-        return Footage(self._shots(camera, colour), len(self.frame_times(camera)))
+        shots = self._shots(camera, colour)
+        shots = shots if packed else (shot.unpacked(colour) for shot in shots)
+        return Footage(shots, self.frame_count(camera))
+
+    def frame_count(self, camera: CameraName) -> int:
+        """Good enough for a progress bar."""
+        return len(self.frame_times(camera))
+
+    def numbered_frames(self, camera: CameraName) -> Iterator[tuple[int, int]]:
+        """Each frame's time, and the number that its camera gave it."""
+        return zip(map(int, self.frame_times(camera)), count())
 
     def samples_with_progress(self) -> Iterable[GazeSample]:
         """There is about one sample for each frame of the first eye."""

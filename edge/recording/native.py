@@ -15,7 +15,6 @@ import numpy as np
 from calibration.lens import Lens
 from calibration.model import Calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
-from edge.files.images import decode_jpeg
 from edge.files.shots import Shot
 from edge.recording import layout
 from edge.recording.contents import Recording
@@ -72,6 +71,13 @@ class NativeRecording(Recording):
     def frame_times(self, camera: CameraName) -> np.ndarray:
         return np.fromiter((entry.capture_ns for entry in self._entries(camera)), np.int64)
 
+    def frame_count(self, camera: CameraName) -> int:
+        with (self.folder / layout.index_name(camera)).open("rb") as file:
+            return sum(it.count(b"\n") for it in iter(partial(file.read, 2**16), b"")) - 1
+
+    def numbered_frames(self, camera: CameraName) -> Iterator[tuple[int, int]]:
+        return ((entry.capture_ns, entry.sequence) for entry in self._entries(camera))
+
     def calibration_at(self, time_s: float) -> Calibration | None:
         later = bisect_right(self._calibrations, time_s, key=lambda change: self.seconds(change[0]))
         return self._calibrations[max(later - 1, 0)][1] if self._calibrations else None
@@ -125,11 +131,7 @@ class NativeRecording(Recording):
         with (self.folder / layout.video_name(camera)).open("rb") as video:
             for index, entry in enumerate(self._entries(camera)):
                 video.seek(entry.offset)
-                jpeg, time_s = video.read(entry.size), self.seconds(entry.capture_ns)
-                try:
-                    yield Shot(index, decode_jpeg(jpeg, colour), time_s=time_s, jpeg=jpeg)
-                except ValueError:
-                    yield Shot(index, None, time_s=time_s)
+                yield Shot(index, None, "", self.seconds(entry.capture_ns), video.read(entry.size))
 
     def _entries(self, camera: CameraName) -> Iterator[layout.IndexEntry]:
         """After a crash the index may be ahead of the video."""

@@ -6,7 +6,6 @@ import logging
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
@@ -177,7 +176,8 @@ class PupilCoreRecording(Recording):
                 shots = iter(footage)
                 for index in range(first, first + count):
                     shot = next(shots, Shot(index, None))
-                    yield replace(shot, index=index, time_s=self.seconds(int(times_ns[index])))
+                    time_s = self.seconds(int(times_ns[index]))
+                    yield Shot(index, shot.pixels, "", time_s, shot.jpeg)
                 if left_out := sum(1 for _ in shots):
                     log.warning("%s has no timestamps for its last %d frames", video, left_out)
             first += count
@@ -210,7 +210,7 @@ def _annotation(time_ns: int, datum: Datum) -> StoredNotice:
 def _read_part(video: Path, colour: bool, alone: bool) -> Footage:
     """A camera that reconnects only briefly leaves an empty part between sound ones."""
     try:
-        return read_video(video, colour)
+        return read_video(video, colour, packed=True)
     except ValueError as error:
         if alone:
             raise

@@ -10,7 +10,7 @@ from contextlib import closing
 from edge.cameras.frame import Camera, CorruptFrame, JpegFrame, Start
 from edge.cameras.settings import CameraSettings
 from edge.core.errors import describe, without_password
-from edge.core.frame import Frame
+from edge.core.frame import LOST_AFTER_NS, Frame, patience_ns
 from edge.core.status import CameraStatus
 from edge.sources.cameras import open_camera
 from firmware_bridge.sample import CameraName
@@ -18,7 +18,6 @@ from firmware_bridge.sample import CameraName
 log = logging.getLogger(__name__)
 
 NEVER_NS = 2**63 - 1
-LOST_AFTER_NS = 60_000_000  # or 2.25 frames of a slow camera, which may skip one
 REOPEN_AFTER_NS = 1_000_000_000
 FIRST_FRAME_NS = 5_000_000_000  # Argus takes seconds to start
 STALE_NS = 250_000_000
@@ -179,8 +178,7 @@ class Feed:
         times_ns.append(frame.capture_ns)
         self.newest = frame
         self.frames += 1
-        patience_ns = max(LOST_AFTER_NS, self.period_ns * 9 // 4)
-        self.due_ns = NEVER_NS if self._file else frame.arrival_ns + patience_ns
+        self.due_ns = NEVER_NS if self._file else frame.arrival_ns + patience_ns(self.period_ns)
         if len(self._waiting) == self._waiting.maxlen:
             self.dropped += 1
         self._waiting.append(frame)

@@ -16,17 +16,19 @@ if TYPE_CHECKING:
     from edge.recording.contents import Recording
 
 
-def open_footage(path: Path, colour: bool = False, name: CameraName | None = None) -> Footage:
+def open_footage(
+    path: Path, colour: bool = False, name: CameraName | None = None, packed: bool = False
+) -> Footage:
     """`name` picks the camera of a recording; without it, that is its first eye."""
     path = Path(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; check the name")
     if not path.is_dir():
         is_image = path.suffix.lower() in SUFFIXES
-        return _read_images([path], colour) if is_image else read_video(path, colour)
+        return _read_images([path], colour) if is_image else read_video(path, colour, packed)
 
     if recording := recording_at(path):
-        return recording.footage(name or recording.first_eye, colour)
+        return recording.footage(name or recording.first_eye, colour, packed)
     if images := list_images(path):
         return _read_images(images, colour)
     raise ValueError(

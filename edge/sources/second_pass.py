@@ -1,41 +1,52 @@
-"""Holds the rows of `gazed track` on disk until the eye model has seen the whole footage."""
+"""Holds rows on disk until the eye model has seen enough to measure them with hindsight."""
 
-import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import msgpack
-
+from edge.files.journal import Journal
+from edge.files.shots import batches
 from edge.pipeline.eye_model import Hindsight, Pupil
 
-Row = list[Any]
-_PACKING = {"unicode_errors": "surrogateescape"}  # file names may be any bytes
-
-
-class Held(NamedTuple):
-    row: Row
-    time_ns: int
-    pupil: Pupil | None  # None for a frame that could not be read
+# A row, its time, and a pupil for each hindsight: None for an eye that has no frame.
+Held = tuple[Any, int, Sequence[Pupil | None]]
+Completed = tuple[Any, list[tuple | None]]  # the row, and the measures of each of those pupils
 
 
 def completed(
-    held: Iterable[Held], hindsight: Hindsight, complete: Callable[[Row, tuple], Row]
-) -> Generator[Row, None, None]:
-    """Gives `complete` each row and its measures. An error comes after the rows before it."""
-    with tempfile.TemporaryFile() as file:
-        pack, failure = msgpack.Packer(**_PACKING).pack, None
-        try:
-            for each in held:
-                file.write(pack(each))
-        except (ValueError, OSError, KeyboardInterrupt) as error:
-            failure = error
-        hindsight.finish()
-        for row, time_ns, pupil in _read(file):
-            yield complete(row, hindsight.read(pupil, time_ns)) if pupil else row
+    held: Iterable[Held], hindsights: Sequence[Hindsight], folder: Path | None = None
+) -> Generator[Completed, None, None]:
+    """A row comes out once its chapter has ended. An error comes after the rows before it."""
+
+    def measured(batch: Iterable[Held]) -> Iterator[Completed]:
+        for row, time_ns, pupils in batch:
+            pairs = zip(hindsights, pupils, strict=True)
+            yield row, [hindsight.read(it, time_ns) if it else None for hindsight, it in pairs]
+
+    with TemporaryDirectory(dir=folder) as scratch:  # the open file needs no name
+        journal = Journal(Path(scratch, "rows"))
+    with closing(journal):
+        failure, oldest = None, None
+        source = batches(held, lambda _: 0)
+        while not failure:
+            try:
+                if (batch := next(source, None)) is None:
+                    break
+                journal.append(batch)
+            except (ValueError, OSError, KeyboardInterrupt) as error:
+                failure = error
+            settled_ns = min(hindsight.settled_ns for hindsight in hindsights)
+            while (oldest := oldest or next(journal.batches(), None)) and (
+                max(time_ns for _, time_ns, _ in oldest) < settled_ns
+            ):
+                yield from measured(oldest)
+                oldest = None
+        for hindsight in hindsights:
+            hindsight.finish()
+        yield from measured(oldest or ())
+        for rest in journal.batches():
+            yield from measured(rest)
         if failure:
             raise failure
-
-
-def _read(file: IO[bytes]) -> Iterator[Any]:
-    file.seek(0)
-    return msgpack.Unpacker(file, **_PACKING)

@@ -1,18 +1,20 @@
 """Stored eye frames for the pipeline, in order of time and as fast as they decode."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from edge.core.frame import Arrival, Frame
-from edge.files.shots import Footage, Shot, read_ahead
+from edge.files.shots import Shot
 from firmware_bridge.sample import Eye
 
 STILLS_FPS = 30.0  # for frames that have no times
 RATE_WEIGHT = 1 / 16  # of each step, in a camera's usual time between frames
 JUMP_NS = 100_000_000  # a clock that goes further back has been set; less is jitter
+
+Timed = TypeVar("Timed")  # anything with a `time_ns`
 
 
 class Stored(NamedTuple):
@@ -22,13 +24,12 @@ class Stored(NamedTuple):
     period_ns: int
 
 
-def turns(footages: Mapping[Eye, Footage]) -> Iterator[list[Stored]]:
+def turns(cameras: Sequence[Iterator[Timed]]) -> Iterator[list[Timed]]:
     """The frames of each instant."""
+    if len(cameras) == 1:  # nothing is grouped, so an error comes after every earlier frame
+        return ([frame] for frame in cameras[0])
     time_of = attrgetter("time_ns")
-    merged = heapq.merge(*(_timed(*each) for each in footages.items()), key=time_of)
-    if len(footages) == 1:  # nothing is grouped, so an error comes after every earlier frame
-        return ([stored] for stored in merged)
-    return (list(turn) for _, turn in groupby(merged, time_of))
+    return (list(turn) for _, turn in groupby(heapq.merge(*cameras, key=time_of), time_of))
 
 
 def arrivals_of(turn: list[Stored]) -> list[Arrival]:
@@ -40,10 +41,10 @@ def arrivals_of(turn: list[Stored]) -> list[Arrival]:
     ]
 
 
-def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
+def timed(camera: Eye, shots: Iterator[Shot], start_ns: int = 0) -> Iterator[Stored]:
     """While a clock that was set back is behind, time goes on by its steps."""
     last_ns, last_stamp_ns, period_ns = None, 0, 1e9 / STILLS_FPS
-    for count, (shot, following) in enumerate(_with_next(read_ahead(footage))):
+    for count, (shot, following) in enumerate(_with_next(shots)):
         stamp_ns = _stamp_ns(shot)
         if following and (next_ns := _stamp_ns(following)) < stamp_ns - JUMP_NS:
             # If its neighbours are in order, this stamp has strayed ahead and the clock is sound.
@@ -59,7 +60,7 @@ def _timed(camera: Eye, footage: Footage) -> Iterator[Stored]:
             time_ns = max(time_ns, last_ns + 1)
             period_ns += max(1 / count, RATE_WEIGHT) * (time_ns - last_ns - period_ns)
         last_ns, last_stamp_ns = time_ns, stamp_ns
-        yield Stored(time_ns, camera, shot, round(period_ns))
+        yield Stored(start_ns + time_ns, camera, shot, round(period_ns))
 
 
 def _stamp_ns(shot: Shot) -> int:

@@ -15,10 +15,11 @@ from calibration.sketch import Sketch
 from edge.calibrating.files import read_targets
 from edge.calibrating.jobs import Evidence
 from edge.calibrating.remembering import SKETCH_EVERY_S, keep_sketch, sketch_of
+from edge.files.shots import read_ahead
 from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import Rig
 from edge.sources.footage import eyes_of, open_footage, recorded_view, recording_at
-from edge.sources.stored import Stored, arrivals_of, turns
+from edge.sources.stored import Stored, arrivals_of, timed
 from firmware_bridge.sample import EyeSample, EyeState
 
 LEAD_IN_FRAMES = 3  # lets a tracker find the pupil before the frames that count
@@ -65,7 +66,7 @@ def _wanted(source: Path, camera: Eye, targets: Path) -> Iterator[tuple[Stored, 
     with (
         open_footage(source, name=camera) as footage,
         tqdm(
-            turns({camera: footage}),
+            timed(camera, read_ahead(footage)),
             source.name,
             final + 1,
             leave=False,
@@ -73,7 +74,7 @@ def _wanted(source: Path, camera: Eye, targets: Path) -> Iterator[tuple[Stored, 
             disable=None,
         ) as progress,
     ):
-        for (stored,) in progress:
+        for stored in progress:
             if (index := stored.shot.index) > final:
                 return
             while index > ranges[target, 1]:
