@@ -15,6 +15,7 @@ COMMANDS = {
     "control": ("edge.commands.control", "Calibrate, recentre or query a running daemon."),
     "listen": ("firmware_bridge.command", "Print a gaze stream as JSON lines."),
     "track": ("edge.commands.track", "Find pupils in a video, a recording or images."),
+    "process": ("edge.commands.process", "Track and calibrate recordings again."),
     "calibrate": ("edge.commands.calibrate", "Fit a calibration from files."),
     "marker": ("edge.commands.marker", "Make a printable calibration marker."),
     "intrinsics": ("edge.commands.intrinsics", "Measure a lens from checkerboard views."),

@@ -1,6 +1,7 @@
 """Option types that commands share."""
 
 import re
+import signal
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,13 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
     surfaces = "Find these surfaces in the scene video, in place of those of the run."
     command = click.option("--areas", type=PATH, metavar="FILE.csv", help=areas)(command)
     return click.option("--surfaces", type=PATH, metavar="FILE", help=surfaces)(command)
+
+
+def interrupt_on_ending() -> None:
+    """A `kill` or a closed terminal then stops the command as Ctrl-C does."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
+            signal.signal(ending, signal.default_int_handler)
 
 
 def parse_size(

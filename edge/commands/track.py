@@ -1,7 +1,6 @@
 """`gazed track`."""
 
 import csv
-import signal
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Literal
 
 import click
 
+from edge.commands.options import interrupt_on_ending
 from edge.core.errors import describe
 from edge.files.atomic import replacing
 from edge.files.outputs import check_text_output
@@ -61,9 +61,7 @@ def track(
         raise click.UsageError("--face-detector goes with --face")
     rig = rig_of(face, face_detector)
     job = Job(source, rig, models, stills, calibration, camera, half, focal_px, backend)
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup keeps its word
-            signal.signal(ending, signal.default_int_handler)
+    interrupt_on_ending()
     with closing(rows(job)) as table:
         _write(out, next(table), table)
 

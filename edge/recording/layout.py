@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
+from calibration.model import Calibration
 from edge.core.notices import Notice
 from firmware_bridge.channels import CHANNELS, values_of
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
@@ -20,6 +23,8 @@ SAMPLES = "samples.csv"
 NOTICES = "notices.jsonl"
 TAGS = "tags.jsonl"  # laid out as the notices are, and there only if there were surfaces
 CALIBRATION = "calibration.json"
+PUPIL_CORE = "pupil-core"  # holds the videos of a recording that was processed from Pupil's
+UNFINISHED = ".unfinished"  # holds the work of `gazed process`, until that is done
 CAMERAS: tuple[CameraName, ...] = ("right", "left", "scene")
 CALIBRATION_CHANGED = "calibration.changed"  # this notice holds the whole calibration
 CLOCK_SET = "clock.set"  # this one the Unix time, after the system clock has stepped
@@ -28,6 +33,7 @@ SURFACES_CHANGED, TAGS_FOUND = "surfaces.changed", "tags.found"
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 SAMPLE_COLUMNS = tuple(channel.name for channel in CHANNELS)
+_LISTS = [place for place, channel in enumerate(CHANNELS) if channel.kind is tuple]
 _POINTS = [(f"{name}_x", f"{name}_y") for name in ("gaze", "left", "right")]
 
 
@@ -61,7 +67,15 @@ def line_from_cells(cells: Sequence[Any]) -> str:
 
 
 def line_from_sample(sample: GazeSample) -> str:
-    return line_from_cells([" ".join(it) if type(it) is tuple else it for it in values_of(sample)])
+    return line_from_values(values_of(sample)).decode()
+
+
+def line_from_values(values: list[Any]) -> bytes:
+    """Of a sample's channels. JSON has the same exact digits, and is written ten times as fast."""
+    for place in _LISTS:
+        values[place] = " ".join(values[place] or ())
+    cells = to_json(values, serialize_unknown=True)[1:-1]
+    return cells.replace(b"null", b"").replace(b'"', b"") + b"\n"
 
 
 def sample_parser(columns: Sequence[str]) -> Callable[[str], GazeSample]:
@@ -106,6 +120,11 @@ def entry_parser(columns: Sequence[str]) -> Callable[[str], IndexEntry]:
 def line_from_notice(notice: Notice | StoredNotice) -> str:
     stored = StoredNotice(notice.subject, notice.time_ns, notice.details)
     return json.dumps(stored._asdict(), default=str) + "\n"
+
+
+def notice_of_calibration(calibration: Calibration | None, time_ns: int) -> StoredNotice:
+    stored = calibration.model_dump(mode="json") if calibration else None
+    return StoredNotice(CALIBRATION_CHANGED, time_ns, {"calibration": stored})
 
 
 def notice_from_line(line: str) -> StoredNotice:

@@ -48,6 +48,8 @@ class NativeRecording(Recording):
         self.cameras = tuple(name for name in frames if frames[name])
         firsts = (*frames.values(), next(self.samples(), None))
         self.start_ns = min((first.capture_ns for first in firsts if first), default=asked_ns)
+        if "processed" in self.info:  # its times count from where the original's did
+            self.start_ns = asked_ns
 
     @cached_property
     def start_unix_ns(self) -> int:

@@ -29,6 +29,7 @@ from edge.recording.pupil_files import (
     pupil_files,
     with_data,
 )
+from edge.recording.pupil_references import NOTIFICATIONS, PLAYERS_POINTS
 from edge.recording.pupil_samples import gaze_reading, pupil_reading, samples_from, with_3d
 from edge.recording.pupil_terms import annotation_details
 from firmware_bridge.sample import CameraName, GazeSample
@@ -107,6 +108,24 @@ class PupilCoreRecording(Recording):
 
     def notices(self) -> Iterator[StoredNotice]:
         return self._data(annotation_files(self.folder), _annotation, sparse=True)
+
+    def seconds_of_stored(self, stored_s: np.ndarray) -> np.ndarray:
+        """Times on Pupil's clock, as seconds in the recording."""
+        times_ns = self._clock.mended(np.rint(stored_s * 1e9).astype(np.int64), sparse=True)
+        return (times_ns - self.start_ns) / 1e9
+
+    def raw_files(self) -> list[Path]:
+        """All that tracking and calibrating it again can use."""
+        videos = [video for each in self._videos.values() for video in each]
+        stems = {*_STEM.values(), *(video.stem for video in videos)}
+        names = [
+            INFO,
+            NOTIFICATIONS,
+            PLAYERS_POINTS,
+            *(f"{it}.intrinsics" for it in _STEM.values()),
+        ]
+        paths = [*videos, *map(self._times_file, stems), *(self.folder / name for name in names)]
+        return sorted(path for path in paths if path.is_file())
 
     @cached_property
     def _gaze_files(self) -> list[Path]:

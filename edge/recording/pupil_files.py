@@ -54,7 +54,7 @@ def gaze_files(folder: Path) -> list[Path]:
     """Player's post-hoc gaze comes first: it is made because Capture's was absent or poor."""
     mappings = sorted((folder / "offline_data" / "gaze-mappings").glob("*.pldata"))
     with suppress(OSError, *MALFORMED):  # without the list, all of them count
-        mappers = _unpack((folder / "offline_data" / "gaze_mappers.msgpack").read_bytes())["data"]
+        mappers = read_stored(folder / "offline_data" / "gaze_mappers.msgpack")
         active = tuple(f"-{mapper[_ID]}" for mapper in mappers if mapper[_ACTIVE])
         mappings = [path for path in mappings if path.stem.endswith(active)]
     return _players_or_captures(mappings, folder / "gaze.pldata")
@@ -68,6 +68,11 @@ def pupil_files(folder: Path) -> list[Path]:
 def annotation_files(folder: Path) -> list[Path]:
     """Player's file starts as a copy of Capture's."""
     return with_data(folder / "annotation_player.pldata") or with_data(folder / "annotation.pldata")
+
+
+def read_stored(path: Path) -> Any:
+    """The items of one of Player's `.msgpack` files."""
+    return _unpack(path.read_bytes())["data"]
 
 
 def with_data(*paths: Path) -> list[Path]:

@@ -68,6 +68,8 @@ class Summary:
         calibration = self.recording.calibration_at(0)
         if calibration and calibration.quality:
             facts["Accuracy when calibrated"] = accuracy_of(calibration.quality)
+            if notes := calibration.quality.notes:
+                facts["About that calibration"] = " ".join(notes)
         return facts
 
     def event_counts(self) -> Facts:

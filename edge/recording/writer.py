@@ -16,6 +16,7 @@ from edge.files.atomic import sync, write_atomically
 from edge.files.images import encode_jpeg
 from edge.recording import layout
 from edge.recording.matroska import MatroskaWriter
+from firmware_bridge.channels import values_of
 from firmware_bridge.sample import CameraName, GazeSample
 
 EYE_QUALITY = 95  # the tracker may be run on these again
@@ -43,7 +44,11 @@ class RecordingWriter:
         self._notices = self._create(layout.NOTICES)
 
     def add_sample(self, sample: GazeSample) -> None:
-        self._samples.write(layout.line_from_sample(sample).encode())
+        self.add_values(values_of(sample))
+
+    def add_values(self, values: list[Any]) -> None:
+        """A sample, as the values of its channels."""
+        self._samples.write(layout.line_from_values(values))
 
     def add_notice(self, notice: Notice | layout.StoredNotice) -> None:
         self._notices.write(layout.line_from_notice(notice).encode())
@@ -53,12 +58,13 @@ class RecordingWriter:
         self._tags.write(layout.line_from_notice(notice).encode())
 
     def add_calibration(self, calibration: Calibration | None, time_ns: int) -> None:
+        self.add_notice(layout.notice_of_calibration(calibration, time_ns))
+        if calibration:
+            self.keep_first(calibration)
+
+    def keep_first(self, calibration: Calibration) -> None:
         """Every change is a notice. The first is also a file, ready for `--calibration`."""
-        stored = calibration.model_dump(mode="json") if calibration else None
-        self.add_notice(
-            layout.StoredNotice(layout.CALIBRATION_CHANGED, time_ns, {"calibration": stored})
-        )
-        if calibration and not (path := self._folder / layout.CALIBRATION).exists():
+        if not (path := self._folder / layout.CALIBRATION).exists():
             self.flush()  # saving waits for the disk
             save_calibration(path, calibration)
 

@@ -16,7 +16,6 @@ from edge.sources.tracked import Seen, StoredCamera
 from firmware_bridge.sample import CameraName, Eye
 
 if TYPE_CHECKING:  # calibrations load only when there is one: they are a third of the start-up
-    from calibration.lens import Lens
     from calibration.model import Calibration
     from edge.calibrating.keeper import Keeper
     from edge.recording.contents import Recording
@@ -40,7 +39,6 @@ class Run:
         schedule: Schedule,
         named: object = None,
         *,
-        lenses: "Sequence[Lens]" = (),
         announce: Callable[[Notice], None] = lambda _: None,
         scene_frames: Iterable[tuple[int, int]] = (),
     ) -> None:
@@ -54,8 +52,8 @@ class Run:
             from edge.calibrating import keeper
             from edge.pipeline.slippage import Slippage
 
-            if not lenses and recording and recording.lens and recording.lens_known:
-                lenses = [recording.lens]
+            lens = recording.lens if recording and recording.lens_known else None
+            lenses = [lens] if lens else []
             eyes = [eye for camera in views for eye in rig.eyes_seen_by(camera)]
             self.keeper = keeper.Keeper(rig.name, dict.fromkeys(eyes, ""), lenses=lenses)
             if named and recording and "scene" in recording.cameras:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,7 +38,7 @@ def completed(
                 journal.append(batch)
             except (ValueError, OSError, KeyboardInterrupt) as error:
                 failure = error
-            settled_ns = min(hindsight.settled_ns for hindsight in hindsights)
+            settled_ns = min((it.settled_ns for it in hindsights), default=inf)
             while (oldest := oldest or next(journal.batches(), None)) and (
                 max(time_ns for _, time_ns, _ in oldest) < settled_ns
             ):

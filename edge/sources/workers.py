@@ -34,9 +34,15 @@ LEAD_IN_FRAMES = 10_000  # longer than a tracker remembers; they are tracked aga
 POLL_S = 0.05
 RECENT_SHOTS = 8
 EYE_FIELDS = tuple(field.name for field in fields(EyeSample))
-_FAILURES: dict[int, type[Exception]] = {3: ValueError, 4: OSError, 5: RuntimeError}  # by status
 _STATES = {state.value: state for state in EyeState}
 _values_of = attrgetter(*EYE_FIELDS)
+
+
+class UnreadableFootage(ValueError):
+    """What a worker has tracked before it still holds."""
+
+
+_FAILURES: dict[int, type[Exception]] = {3: UnreadableFootage, 4: OSError, 5: RuntimeError}
 
 
 def cores() -> int:

@@ -1,0 +1,96 @@
+"""Finds the recordings that were named, and processes as many at once as the cores can take."""
+
+import multiprocessing
+import signal
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from edge.core.errors import describe
+from edge.core.processes import end_with_parent
+from edge.processing.process import process
+from edge.processing.request import Request
+from edge.recording import layout
+from edge.recording.reader import is_one_recording, open_recording
+from edge.sources.workers import cores
+
+MAX_DEPTH = 3  # Pupil Capture keeps recordings as DATE/000
+CORES_FOR_ONE = 2
+
+
+class Task(NamedTuple):
+    source: Path
+    folder: Path
+
+
+def tasks_of(sources: Sequence[Path], out: Path) -> list[Task]:
+    """One recording is made in `out` itself. Otherwise each gets a folder there, by its name."""
+    if len(sources) == 1 and is_one_recording(sources[0]):
+        return [Task(sources[0], out)]
+    if is_one_recording(out):
+        raise FileExistsError(f"{out} is a recording; choose a new folder for these")
+    tasks: dict[Path, Task] = {}
+    for source in sources:
+        if not (found := list(_recordings_in(source, out.resolve(), MAX_DEPTH))):
+            open_recording(source)  # it says what is wrong
+            raise ValueError(f"{source} is where the results go; choose another --out")
+        for path in found:
+            tasks.setdefault(path.resolve(), Task(path, out / _name_of(path, source)))
+    folder, count = Counter(task.folder for task in tasks.values()).most_common(1)[0]
+    if count > 1:
+        raise ValueError(
+            f"{count} recordings would be written to {folder}; name the folder that holds them all"
+        )
+    return list(tasks.values())
+
+
+def outcomes(
+    tasks: Sequence[Task], request: Request, jobs: int | None
+) -> Generator[list[str] | str, None, None]:
+    """For each task in turn, its notes or else its error. A bad recording stops no other."""
+    if (jobs := min(jobs or max(cores() // CORES_FOR_ONE, 1), len(tasks))) == 1:
+        yield from (_attempt(task, request) for task in tasks)
+        return
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _begin) as pool:
+        try:
+            yield from pool.map(_attempt, tasks, [request] * len(tasks))
+        except BaseException:  # the pool would first finish what it has begun
+            for child in set(multiprocessing.active_children()) - others:
+                child.kill()
+            raise
+
+
+def _begin() -> None:
+    end_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _attempt(task: Task, request: Request) -> list[str] | str:
+    try:
+        return process(*task, request)
+    except (ValueError, OSError, RuntimeError, MemoryError) as error:
+        return describe(error)
+
+
+def _recordings_in(path: Path, out: Path, depth: int) -> Iterator[Path]:
+    if is_one_recording(path):
+        yield path
+    elif (
+        depth
+        and path.is_dir()
+        and path.resolve() != out
+        and not (path / layout.UNFINISHED).exists()
+    ):
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith("."):
+                yield from _recordings_in(child, out, depth - 1)
+
+
+def _name_of(path: Path, source: Path) -> str:
+    """A bare number says too little, so it follows its folder's name."""
+    whole = path.absolute() if path.name not in ("", "..") else path.resolve()
+    depth = max(len(path.relative_to(source).parts), 2 if whole.name.isdigit() else 1)
+    return "-".join(whole.parts[1:][-depth:])

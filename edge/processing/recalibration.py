@@ -1,0 +1,181 @@
+"""Makes a recording's calibrations anew, one for each wearer, from the references that it holds."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from calibration.lens import Lens
+from calibration.model import Calibration
+from calibration.refusal import Refused
+from edge.calibrating.files import load_lens
+from edge.calibrating.jobs import TOLERANCES_DEG
+from edge.calibrating.settings import CalibrationSettings
+from edge.cameras.settings import CameraSettings
+from edge.core.errors import describe
+from edge.daemon.mounting import own_lens, own_marker_mm
+from edge.pipeline.rig import Rig
+from edge.processing import references
+from edge.processing.fitting import EyeReader, Fitter
+from edge.processing.output import digest
+from edge.processing.references import Bout
+from edge.processing.request import Request
+from edge.processing.wearers import Sitting, procedure_edges_s, sittings
+from edge.recording import layout
+from edge.recording.contents import Recording
+from edge.recording.processed import pupil_folder_of
+
+log = logging.getLogger(__name__)
+
+LEAST_BOUT_S = 1.0  # a marker that shows more briefly was only passed by
+NO_REFERENCES = (
+    "no calibration marker was found in a scene video, and no reference points are stored; "
+    "name what the wearer looked at with --points FILE, or give a --calibration"
+)
+
+
+class Plan(NamedTuple):
+    schedule: list[tuple[float, Calibration | None]]
+    notes: list[str]
+
+
+class _Made(NamedTuple):
+    first_s: float
+    calibration: Calibration
+
+
+def recalibrated(
+    recording: Recording, request: Request, rig: Rig, read_eyes: Callable[[], EyeReader], work: Path
+) -> Plan:
+    """By the first kind of reference that gives a calibration. Raises ValueError if none does."""
+    turns, fitter = sittings(recording), _fitter(recording, request, rig)
+    refusals: list[tuple[float, str]] = []
+    for bouts in _kinds_of_reference(recording, request, turns, work):
+        made: dict[int, list[_Made]] = {}
+        notes, reader = [], read_eyes()
+        for bout in bouts:
+            first_s, last_s = bout.span_s
+            turn = 0 if bout.stored else sum(it.start_s <= first_s for it in turns) - 1
+            eyes, earlier = reader.during(bout), made.get(turn)
+            if earlier and (quality := fitter.check(earlier[-1].calibration, bout, eyes)):
+                notes.append(f"Checked against {_named(bout)}: {quality.summary()}")
+                continue
+            try:
+                if bout.stored and not bout.stored.pupils:
+                    raise Refused("no_pupils", "they are older than the video; use --points FILE")
+                calibration, bout = fitter.best(bout, eyes)
+            except Refused as refusal:
+                refusals.append(
+                    (0 if bout.stored else last_s - first_s, f"{_named(bout)}: {refusal}")
+                )
+                if earlier and last_s - first_s > LEAST_BOUT_S:
+                    notes.append(f"Gaze did not follow {_named(bout)}.")
+                continue
+            calibration = _marked_as_old(calibration, bout, recording)
+            assert calibration.quality is not None
+            made.setdefault(turn, []).append(_Made(bout.span_s[0], calibration))
+            notes.append(f"Calibrated from {_named(bout)}: {calibration.quality.summary()}")
+        if made:
+            return _planned(recording, turns, made, notes)
+    if not refusals:
+        raise ValueError(f"{recording.folder}: {_nothing_found(request)}")
+    raise ValueError(f"refused, {max(refusals)[1]}")
+
+
+def _kinds_of_reference(
+    recording: Recording, request: Request, turns: list[Sitting], work: Path
+) -> Iterator[Iterable[Bout]]:
+    first_s, last_s = span_s = request.between_s or (0.0, math.inf)
+    if request.points:
+        spans_s = [(max(it.start_s, first_s), min(it.end_s, last_s)) for it in turns]
+        yield references.in_a_file(request.points, spans_s)
+        return
+    yield references.stored_by_player(recording, span_s)
+    filmed, earlier = references.stored_by_capture(recording, span_s)
+    yield filmed
+    edges_s = [*(it.start_s for it in turns), *procedure_edges_s(recording)]
+    yield references.in_the_scene(recording, span_s, edges_s, work / f"markers-{digest(span_s)}")
+    yield [] if request.between_s else earlier
+
+
+def _planned(
+    recording: Recording, turns: list[Sitting], made: dict[int, list[_Made]], notes: list[str]
+) -> Plan:
+    """A wearer's first calibration also holds earlier, where the check of the fit guards it."""
+    schedule: list[tuple[float, Calibration | None]] = []
+    for number, (start_s, end_s, began_with) in enumerate(turns):
+        same = [n for n in made if began_with and turns[n].calibration == began_with]
+        if own := made.get(number) or (same and made[same[0]][:1]):
+            schedule += [(start_s, own[0].calibration), *own[1:]]
+            continue
+        recorded = [(recording.seconds(ns), it) for ns, it in recording.calibration_changes()]
+        schedule.append((start_s, began_with))
+        schedule += [it for it in recorded if start_s < it[0] < end_s and it[1] is not began_with]
+        outcome = "keeps the recorded calibration" if began_with else "has no new calibration"
+        notes.append(f"The wearer from {max(start_s, 0):.1f} s has no references, and {outcome}.")
+    return Plan(schedule, notes)
+
+
+def _marked_as_old(calibration: Calibration, bout: Bout, recording: Recording) -> Calibration:
+    """The note stays with the figures, wherever they are shown."""
+    if not (bout.stored and calibration.quality and (pupil := pupil_folder_of(recording))):
+        return calibration
+    age_s = pupil.start_ns / 1e9 - bout.span_s[1]
+    age = f"{age_s / 60:.0f} minutes" if age_s >= 120 else f"{age_s:.0f} seconds"
+    note = (
+        f"Not checked for this recording: the points are {age} older than its video, and were "
+        "fitted to the pupils that Capture stored with them. The figures describe that moment. "
+        "Nothing shows whether the headset has moved since, so gaze may be several degrees off."
+    )
+    quality = calibration.quality.model_copy(update={"notes": (*calibration.quality.notes, note)})
+    return calibration.model_copy(update={"quality": quality})
+
+
+def _named(bout: Bout) -> str:
+    if bout.stored:
+        return f"{bout.origin} from before the recording"
+    return "{} between {:.1f} and {:.1f} s".format(bout.origin, *bout.span_s)
+
+
+def _nothing_found(request: Request) -> str:
+    if request.points:
+        return f"{request.points} has no point in it; time_s counts from the recording's start"
+    return ("within --between, " if request.between_s else "") + NO_REFERENCES
+
+
+def _fitter(recording: Recording, request: Request, rig: Rig) -> Fitter:
+    settings, scene = _settings_then(recording)
+    size, lens = recording.scene_size, None
+    if request.intrinsics:
+        lens = load_lens(request.intrinsics, size)
+    elif recording.lens_known and not request.fov_deg:
+        lens = recording.lens
+    elif settings.intrinsics and not request.fov_deg:
+        try:
+            lens = load_lens(settings.intrinsics, size)
+        except (ValueError, OSError) as error:
+            log.warning("%s; name the scene lens with --intrinsics", describe(error))
+    elif fov_deg := request.fov_deg or settings.fov_deg:
+        if size is None:
+            raise ValueError(f"{recording.folder} has no scene for --fov; use --intrinsics")
+        lens = Lens.from_fov(size, fov_deg)
+    elif scene and scene.kind == "sim":
+        lens = own_lens(scene)
+    tolerance_deg = request.tolerance_deg or TOLERANCES_DEG[rig.name]
+    return Fitter(rig, size, lens, tolerance_deg, settings.with_marker(own_marker_mm(scene)))
+
+
+def _settings_then(recording: Recording) -> tuple[CalibrationSettings, CameraSettings | None]:
+    try:
+        settings = recording.info.get("settings", {})
+        scene = settings.get("cameras", {}).get("scene")
+        return (
+            CalibrationSettings.model_validate(settings.get("calibration", {})),
+            scene and CameraSettings.model_validate(scene),
+        )
+    except layout.MALFORMED:
+        log.warning(
+            "%s has settings that are damaged or too new; they are ignored", recording.folder
+        )
+        return CalibrationSettings(), None
