@@ -1,0 +1,138 @@
+import shutil
+
+import cv2
+import msgpack
+import numpy as np
+import pytest
+
+from benchmarks.daemon_rig import true_calibration
+from calibration.lens import angles_deg
+from edge.calibrating.circles import CircleFinder
+from edge.calibrating.seat import UNKNOWN_FIT_DEG
+from edge.processing.process import process
+from edge.processing.request import Request
+from edge.recording.reader import open_recording
+from edge.recording.report import page
+from edge.recording.summary import Summary
+from tests.edge.processing import recordings
+from tests.edge.processing.recordings import SECONDS, START_NS, frames_of, headset_of, with_circle
+from tests.manual import Reader
+
+RECALIBRATE = Request(recalibrate=True)
+
+
+def error_deg(folder, wearer=0, span_s=(0, SECONDS)):
+    headset = headset_of(wearer)
+    samples = open_recording(folder).samples()
+    samples = [it for it in samples if span_s[0] <= headset.time_s(it.capture_ns) < span_s[1]]
+    errors_deg = headset.errors_deg(samples)
+    assert len(errors_deg) > 0.8 * len(samples)
+    return errors_deg.mean()
+
+
+def test_our_marker_gives_the_truth_at_the_original_times(uncalibrated, recalibrated):
+    assert error_deg(recalibrated) <= 0.3
+    before, after = open_recording(uncalibrated), open_recording(recalibrated)
+    assert (after.start_ns, after.start_unix_ns) == (before.start_ns, before.start_unix_ns)
+    assert list(after.annotations()) == list(before.annotations())
+    samples = list(after.samples())
+    assert [it.capture_ns for it in samples] == before.frame_times("right").tolist()
+    assert [it.scene_frame for it in samples[:5]] == [0, 0, 1, 1, 2]
+    assert set(after.calibration_at(0).memories) == {"left", "right"}
+    assert np.median([it.point_z_mm for it in samples if it.point_z_mm]) == pytest.approx(1200, 0.2)
+
+
+def test_each_wearer_gets_a_calibration_of_their_own(tmp_path):
+    poor = [true_calibration(192).shifted({"right": (shift, 0)}) for shift in (5, 9, 5)]
+    again = [it for it in frames_of(0, 2 * SECONDS) if it[0] != "scene"]
+    frames = [*frames_of(0), *frames_of(1, SECONDS), *again]
+    changes = list(zip((0, SECONDS, 2 * SECONDS), poor, strict=True))
+    process(recordings.write_ours(tmp_path / "in", frames, changes), tmp_path / "out", RECALIBRATE)
+    made = open_recording(tmp_path / "out").calibration_changes()
+    assert [time_ns for time_ns, _ in made] == [START_NS + s * 10**9 for s, _ in changes]
+    for wearer, start_s in ((0, 0), (1, SECONDS), (0, 2 * SECONDS)):
+        assert error_deg(tmp_path / "out", wearer, (start_s, start_s + SECONDS)) < 0.5
+
+
+def test_a_refusal_names_its_cause_and_costs_no_second_tracking(uncalibrated, tmp_path, caplog):
+    out, points = tmp_path / "out", tmp_path / "points.csv"
+    looks = [(time_s - 0.03, x, y, 0.06) for time_s, x, y in recordings.marker_path()[::6]]
+    header = "time_s,target_x,target_y,duration_s"
+    np.savetxt(points, looks[:3], delimiter=",", header=header, comments="")
+    with pytest.raises(ValueError, match=r"refused, the points in points\.csv .* too few targets"):
+        process(uncalibrated, out, Request(recalibrate=True, points=points))
+    np.savetxt(points, looks, delimiter=",", header=header, comments="")
+    assert "Accuracy" in process(uncalibrated, out, Request(recalibrate=True, points=points))[0]
+    assert "tracked already" in caplog.text and error_deg(out) < 0.5
+
+
+def test_the_walk_through_for_pupil_core_works_from_the_circular_marker(pupils, tmp_path):
+    with Reader("pupil-core-recordings.md", tmp_path) as reader:
+        assert "circular marker" in reader.until("--recalibrate")
+        assert error_deg(tmp_path / "walk") < 0.5
+    before, after = open_recording(pupils), open_recording(tmp_path / "walk")
+    assert (after.start_ns, after.start_unix_ns) == (before.start_ns, before.start_unix_ns)
+    assert list(after.annotations()) == list(before.annotations())
+    shutil.rmtree(pupils)
+    with after.footage("scene") as shots:
+        assert sum(shot.pixels is not None for shot in shots) == 20 * SECONDS
+    assert (tmp_path / "tables/scene_gaze.mp4").stat().st_size
+
+
+def test_pupils_stored_points_are_used_in_order_of_trust(pupils, tmp_path):
+    def told(source, name):
+        return process(source, tmp_path / name, RECALIBRATE)[0]
+
+    for unused in ("world.mp4", "eye1.avi"):
+        (pupils / unused).unlink()
+    recordings.store_captures_points(pupils, earlier_s=600)
+    assert "10 minutes older" in told(pupils, "old") and error_deg(tmp_path / "old") < 0.6
+    recordings.store_captures_points(pupils)
+    assert "Capture's reference points between" in told(pupils, "capture")
+    assert "Not checked" not in told(tmp_path / "capture", "twice")
+    assert error_deg(tmp_path / "twice") < 0.6
+    start_s = recordings.PUPIL_START_S
+    data = [((x, y), 0, start_s + time_s, None) for time_s, x, y in recordings.marker_path()]
+    (pupils / "offline_data").mkdir()
+    stored = msgpack.packb({"version": 1, "data": data})
+    (pupils / "offline_data/reference_locations.msgpack").write_bytes(stored)
+    assert "Player's" in told(pupils, "player") and error_deg(tmp_path / "player") < 0.6
+
+
+def test_real_points_that_are_older_than_the_video_never_count_as_checked(real_data, tmp_path):
+    source = shutil.copytree(real_data / "pupil-core/reading", tmp_path / "reading")
+    notes = " ".join(process(source, tmp_path / "out", RECALIBRATE))
+    before, after = open_recording(source), open_recording(tmp_path / "out")
+    for text in (notes, page(Summary(after)), (tmp_path / "out/calibration.json").read_text()):
+        assert "Not checked for this recording: the points are 69 minutes older" in text
+    assert not after.calibration_at(0).memories
+    ours = [it for it in after.samples() if it.valid]
+    assert len(ours) > 160 and min(it.error_deg for it in ours) >= UNKNOWN_FIT_DEG
+    rays = [
+        after.lens.rays(np.median([(it.gaze_x, it.gaze_y) for it in each if it.valid], 0)[None])
+        for each in (ours, before.samples())
+    ]
+    assert angles_deg(*rays) < 5
+
+
+@pytest.mark.parametrize(
+    ("radius_px", "squeeze", "blur_px", "shades"),
+    [
+        (9, 1, 0.7, (0, 255)),
+        (20, 0.6, 1.5, (40, 200)),
+        (30, 1, 2, (70, 130)),
+        (110, 0.8, 1, (9, 240)),
+    ],
+)
+def test_the_circular_marker_is_found_and_its_stop_marker_is_not(
+    radius_px, squeeze, blur_px, shades
+):
+    def filmed(shades):
+        sharp = with_circle(wall, centre_px, radius_px, squeeze, shades)
+        noise = np.random.default_rng(0).normal(0, 3, wall.shape)
+        return (cv2.GaussianBlur(sharp, (0, 0), blur_px) + noise).clip(0, 255).astype(np.uint8)
+
+    wall, centre_px = headset_of(0).pixels("scene", 1)[..., 1], (400.3, 250.6)
+    assert CircleFinder().find(filmed(shades)) == pytest.approx(centre_px, abs=0.4)
+    assert CircleFinder().find(filmed(shades[::-1])) is None
+    assert CircleFinder().find(wall) is None
