@@ -17,7 +17,7 @@ from edge.recording.reader import open_recording
 
 _REMADE = layout.INFO, layout.SAMPLES, layout.NOTICES, layout.CALIBRATION
 _OF_CAMERAS = [name(it) for it in layout.CAMERAS for name in (layout.video_name, layout.index_name)]
-_VIDEOS = ".mkv", ".mp4", ".avi", ".mjpeg", ".h264"
+_LARGE = ".mkv", ".mp4", ".avi", ".mjpeg", ".h264", ".pldata"
 
 
 def carried_files(recording: Recording) -> dict[Path, Path]:
@@ -85,7 +85,7 @@ class Output:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
             with suppress(OSError):  # on another disk, or one that has no links
-                if name.suffix.lower() in _VIDEOS:
+                if name.suffix.lower() in _LARGE:
                     os.link(source.resolve(), target)
             if not target.exists():
                 sync(shutil.copyfile(source, copy := self.work / "copy"))

@@ -18,6 +18,7 @@ from edge.daemon.mounting import own_lens, own_marker_mm
 from edge.pipeline.rig import Rig
 from edge.processing import references
 from edge.processing.fitting import EyeReader, Fitter
+from edge.processing.old_points import carried_over
 from edge.processing.output import digest
 from edge.processing.references import Bout
 from edge.processing.request import Request
@@ -72,7 +73,8 @@ def recalibrated(
                 if earlier and last_s - first_s > LEAST_BOUT_S:
                     notes.append(f"Gaze did not follow {_named(bout)}.")
                 continue
-            calibration = _marked_as_old(calibration, bout, recording)
+            if bout.stored and (pupil := pupil_folder_of(recording)):
+                calibration = carried_over(calibration, bout.stored, pupil)
             assert calibration.quality is not None
             made.setdefault(turn, []).append(_Made(bout.span_s[0], calibration))
             notes.append(f"Calibrated from {_named(bout)}: {calibration.quality.summary()}")
@@ -115,21 +117,6 @@ def _planned(
         outcome = "keeps the recorded calibration" if began_with else "has no new calibration"
         notes.append(f"The wearer from {max(start_s, 0):.1f} s has no references, and {outcome}.")
     return Plan(schedule, notes)
-
-
-def _marked_as_old(calibration: Calibration, bout: Bout, recording: Recording) -> Calibration:
-    """The note stays with the figures, wherever they are shown."""
-    if not (bout.stored and calibration.quality and (pupil := pupil_folder_of(recording))):
-        return calibration
-    age_s = pupil.start_ns / 1e9 - bout.span_s[1]
-    age = f"{age_s / 60:.0f} minutes" if age_s >= 120 else f"{age_s:.0f} seconds"
-    note = (
-        f"Not checked for this recording: the points are {age} older than its video, and were "
-        "fitted to the pupils that Capture stored with them. The figures describe that moment. "
-        "Nothing shows whether the headset has moved since, so gaze may be several degrees off."
-    )
-    quality = calibration.quality.model_copy(update={"notes": (*calibration.quality.notes, note)})
-    return calibration.model_copy(update={"quality": quality})
 
 
 def _named(bout: Bout) -> str:

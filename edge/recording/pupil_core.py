@@ -29,7 +29,7 @@ from edge.recording.pupil_files import (
     pupil_files,
     with_data,
 )
-from edge.recording.pupil_references import NOTIFICATIONS, PLAYERS_POINTS
+from edge.recording.pupil_references import NOTIFICATIONS, PLAYERS_POINTS, PUPILS
 from edge.recording.pupil_samples import gaze_reading, pupil_reading, samples_from, with_3d
 from edge.recording.pupil_terms import annotation_details
 from firmware_bridge.sample import CameraName, GazeSample
@@ -122,6 +122,7 @@ class PupilCoreRecording(Recording):
             INFO,
             NOTIFICATIONS,
             PLAYERS_POINTS,
+            PUPILS,
             *(f"{it}.intrinsics" for it in _STEM.values()),
         ]
         paths = [*videos, *map(self._times_file, stems), *(self.folder / name for name in names)]

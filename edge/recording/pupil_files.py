@@ -4,8 +4,9 @@ import logging
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgpack
 import numpy as np
@@ -27,7 +28,7 @@ class DataFile:
         self.path, self._warned = path, False
         times_ns, self._bounds = array("q"), array("q", [0])
         with path.open("rb") as file:
-            pairs = msgpack.Unpacker(file, max_buffer_size=MAX_DATUM_BYTES, max_array_len=2)
+            pairs = _pairs(file)
             with suppress(*MALFORMED, msgpack.UnpackException):
                 for _topic, packed in pairs:
                     times_ns.append(ns_from_seconds(_unpack(packed)["timestamp"]))
@@ -70,6 +71,15 @@ def annotation_files(folder: Path) -> list[Path]:
     return with_data(folder / "annotation_player.pldata") or with_data(folder / "annotation.pldata")
 
 
+def first_data(path: Path, count: int) -> list[Datum]:
+    """Without the time that it takes to index a long file."""
+    data = []
+    with path.open("rb") as file, suppress(*MALFORMED, msgpack.UnpackException):
+        for _topic, packed in islice(_pairs(file), count):
+            data.append(_unpack(packed))
+    return data
+
+
 def read_stored(path: Path) -> Any:
     """The items of one of Player's `.msgpack` files."""
     return _unpack(path.read_bytes())["data"]
@@ -91,6 +101,10 @@ def _players_or_captures(players: list[Path], captures: Path) -> list[Path]:
             captures.name,
         )
     return players or with_data(captures)
+
+
+def _pairs(file: BinaryIO) -> msgpack.Unpacker:
+    return msgpack.Unpacker(file, max_buffer_size=MAX_DATUM_BYTES, max_array_len=2)
 
 
 def _unpack(packed: bytes) -> Any:

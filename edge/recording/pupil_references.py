@@ -1,6 +1,7 @@
 """Where Pupil's own calibrations saw their marker, as Capture and Player store it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from calibration.stored import Size
 from edge.recording.layout import MALFORMED
-from edge.recording.pupil_files import DataFile, Datum, read_stored, with_data
+from edge.recording.pupil_files import DataFile, Datum, first_data, read_stored, with_data
 from edge.recording.pupil_terms import EYE_OF_ID, USABLE_CONFIDENCE, px_from_norm
 from firmware_bridge.sample import Eye
 
 NOTIFICATIONS, PLAYERS_POINTS = "notify.pldata", "offline_data/reference_locations.msgpack"
+PUPILS, FIRST_DATA = "pupil.pldata", 2000
 
 
 class StoredPoints(NamedTuple):
@@ -21,6 +23,7 @@ class StoredPoints(NamedTuple):
     rows: np.ndarray  # time, x, y
     pupils: dict[Eye, np.ndarray]  # time, x, y, confidence
     eye_sizes: dict[Eye, Size]
+    eyeballs: dict[Eye, np.ndarray]  # centres, in shares of the eye image
 
 
 def players_points(folder: Path) -> Iterator[StoredPoints]:
@@ -28,7 +31,7 @@ def players_points(folder: Path) -> Iterator[StoredPoints]:
     for path in with_data(folder / PLAYERS_POINTS):
         try:
             rows = [(time_s, x, y) for (x, y), _, time_s, *_ in read_stored(path)]
-            yield StoredPoints(_table(rows, 3), {}, {})
+            yield StoredPoints(_table(rows, 3), {}, {}, {})
         except MALFORMED as error:
             raise ValueError(f"{path} is damaged ({error}); delete it, or copy it again") from error
 
@@ -46,9 +49,26 @@ def captures_points(folder: Path, scene_size: Size) -> Iterator[StoredPoints]:
                 file.complain(error)
 
 
+def first_eyeballs(folder: Path) -> dict[Eye, np.ndarray]:
+    """Where Capture's eye model had each eye as the recording began."""
+    with suppress(OSError, *MALFORMED):
+        return _eyeballs(first_data(folder / PUPILS, FIRST_DATA))
+    return {}
+
+
+def _eyeballs(pupils: list[Datum]) -> dict[Eye, np.ndarray]:
+    found: dict[Eye, list[np.ndarray]] = {}
+    for datum in filter(lambda it: "projected_sphere" in it, pupils):
+        (x, y), (across, up) = datum["ellipse"]["center"], datum["norm_pos"]
+        if x and y and datum["confidence"] >= USABLE_CONFIDENCE:
+            centre = np.multiply(datum["projected_sphere"]["center"], (across / x, (1 - up) / y))
+            found.setdefault(EYE_OF_ID[datum["id"]], []).append(centre)
+    return {eye: np.median(centres, axis=0) for eye, centres in found.items()}
+
+
 def _points(references: list[Datum], pupils: Any, scene_size: Size) -> StoredPoints:
     rows = [(it["timestamp"], *px_from_norm(it["norm_pos"], scene_size)) for it in references]
-    points = StoredPoints(_table(rows, 3), {}, {})
+    points = StoredPoints(_table(rows, 3), {}, {}, _eyeballs(pupils))
     for id_, eye in EYE_OF_ID.items():
         own = [it for it in pupils if it["id"] == id_]
         # A 3D datum's ellipse is where the eye model expects the pupil, not where it was seen.

@@ -97,25 +97,30 @@ def marker_path():
     return [(time_s, *headset_of(0).truth(time_s).marker_px) for time_s in np.arange(0, 4.4, 0.05)]
 
 
-def store_captures_points(folder, earlier_s=0):
-    """With pupils that are true at that time."""
-    headset, start_s = headset_of(0), PUPIL_START_S - earlier_s
+def store_captures_points(folder, earlier_s=0, slip_px=(0, 0)):
+    """With the true pupils of that time, when the eyes lay `slip_px` away in their images."""
+
+    def pupils(shift_px):
+        return [
+            {
+                "topic": f"pupil.{id_}",
+                "id": id_,
+                "timestamp": start_s + time_s,
+                "confidence": 1.0,
+                "ellipse": {"center": (at := np.add(pupil(eye, time_s)[:2], shift_px).tolist())},
+                "norm_pos": norm_from_px(*at, (192, 192)),
+                "projected_sphere": {"center": np.add(96, shift_px).tolist()},
+            }
+            for id_, eye in enumerate(EYES)
+            for time_s in np.arange(0, 4.4, 0.025).tolist()
+        ]
+
+    pupil, start_s = headset_of(0).pupil, PUPIL_START_S - earlier_s
     references = [
         {"timestamp": start_s + time_s, "norm_pos": norm_from_px(x, y, SCENE_SIZE)}
         for time_s, x, y in marker_path()
     ]
-    pupils = [
-        {
-            "id": id_,
-            "method": "2d c++",
-            "timestamp": start_s + time_s,
-            "confidence": 1.0,
-            "ellipse": {"center": (centre := headset.pupil(eye, time_s)[:2])},
-            "norm_pos": norm_from_px(*centre, (192, 192)),
-        }
-        for id_, eye in enumerate(EYES)
-        for time_s in np.arange(0, 4.4, 0.025).tolist()
-    ]
-    data = {"ref_list": references, "pupil_list": pupils}
+    data = {"ref_list": references, "pupil_list": pupils(slip_px)}
     setup = {"topic": "notify.calibration.setup.v2", "timestamp": start_s + 5, "calib_data": data}
     write_data(folder / "notify.pldata", [setup])
+    write_data(folder / "pupil.pldata", pupils((0, 0)))

@@ -80,9 +80,7 @@ def test_a_killed_run_goes_on_and_loses_nothing(gazed, recalibrated, tmp_path):
     calibration = load_calibration(recalibrated / "calibration.json")
     source, out = write_ours(tmp_path / "long", frames, [(0, calibration)]), tmp_path / "out"
     with subprocess.Popen([*GAZED, "process", source, "--out", out]) as command:
-        wait_for(
-            lambda: any(it.stat().st_size > 20_000 for it in out.glob(".unfinished/*/right")), 60
-        )
+        wait_for(lambda: any(it.stat().st_size > 20_000 for it in out.glob(".unfinished/*/right")))
         command.kill()
     with pytest.raises(ValueError, match="is not finished"):
         open_recording(out)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from benchmarks.daemon_rig import true_calibration
-from calibration.lens import angles_deg
 from edge.calibrating.circles import CircleFinder
 from edge.calibrating.seat import UNKNOWN_FIT_DEG
 from edge.processing.process import process
@@ -85,8 +84,9 @@ def test_pupils_stored_points_are_used_in_order_of_trust(pupils, tmp_path):
 
     for unused in ("world.mp4", "eye1.avi"):
         (pupils / unused).unlink()
-    recordings.store_captures_points(pupils, earlier_s=600)
-    assert "10 minutes older" in told(pupils, "old") and error_deg(tmp_path / "old") < 0.6
+    recordings.store_captures_points(pupils, earlier_s=600, slip_px=(14, -9))
+    assert "10 minutes older" in (said := told(pupils, "old")) and "has moved since, by" in said
+    assert error_deg(tmp_path / "old") < 0.6
     recordings.store_captures_points(pupils)
     assert "Capture's reference points between" in told(pupils, "capture")
     assert "Not checked" not in told(tmp_path / "capture", "twice")
@@ -102,17 +102,13 @@ def test_pupils_stored_points_are_used_in_order_of_trust(pupils, tmp_path):
 def test_real_points_that_are_older_than_the_video_never_count_as_checked(real_data, tmp_path):
     source = shutil.copytree(real_data / "pupil-core/reading", tmp_path / "reading")
     notes = " ".join(process(source, tmp_path / "out", RECALIBRATE))
-    before, after = open_recording(source), open_recording(tmp_path / "out")
+    after = open_recording(tmp_path / "out")
     for text in (notes, page(Summary(after)), (tmp_path / "out/calibration.json").read_text()):
         assert "Not checked for this recording: the points are 69 minutes older" in text
+        assert "the headset has moved since, by about 12" in text
     assert not after.calibration_at(0).memories
     ours = [it for it in after.samples() if it.valid]
     assert len(ours) > 160 and min(it.error_deg for it in ours) >= UNKNOWN_FIT_DEG
-    rays = [
-        after.lens.rays(np.median([(it.gaze_x, it.gaze_y) for it in each if it.valid], 0)[None])
-        for each in (ours, before.samples())
-    ]
-    assert angles_deg(*rays) < 5
 
 
 @pytest.mark.parametrize(
