@@ -136,8 +136,8 @@ class Fitter:
         return placed(made, distance_mm, self.settings.eyes_mm, self.settings.ipd_mm)
 
     def _views(self, eyes: Eyes) -> dict[Any, MountedCamera]:
-        sizes = {**eyes.sizes, "scene": self.scene_size}
-        return {name: MountedCamera(size=size) for name, size in sizes.items() if size}
+        sizes = *eyes.sizes.items(), ("scene", self.scene_size)
+        return {name: MountedCamera(size=size) for name, size in sizes if size}
 
     def _pairs(
         self, bout: Bout, eyes: Eyes, current: Calibration | None

@@ -126,7 +126,7 @@ def _sightings(recording: Recording, span_s: Span, journal: Journal) -> Iterator
             due_s = time_s + (SEARCH_S if time_s - seen_s < MAX_GAP_S else IDLE_SEARCH_S)
             for kind, finder in finders if pixels.shape[::-1] == recording.scene_size else ():
                 if centre_px := finder.find(pixels):
-                    found.append((kind, time_s, *centre_px, *np.ravel(finder.corners).tolist()))
+                    found.append((kind, time_s, *centre_px, *np.array(finder.corners).flat))
                     yield found[-1]
                     finders.sort(key=lambda it: it[1].corners is None)
                     due_s, seen_s = time_s + 1e-9, time_s
