@@ -62,12 +62,13 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         if not whole:
             orders = pickle.dumps((camera, path, self.frames_before, ahead)).hex()
-            self._process = subprocess.Popen(
-                python_command(__name__, "main", orders),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for the parent to handle
-            )
+            command = python_command(__name__, "main", orders)
+            # The child inherits the mask, which leaves Ctrl-C to this process.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                self._process = subprocess.Popen(command, stdout=subprocess.PIPE)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def seen(self) -> Generator[Seen, None, None]:
         """From the first frame on, as they are tracked. It can be called again."""
@@ -151,7 +152,6 @@ class _LazyFrame(Frame):
 
 def main() -> None:
     end_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     camera, path, first, ahead = pickle.loads(bytes.fromhex(sys.argv[1]))
     lead_in, status = min(first, LEAD_IN_FRAMES), 3
     try:
