@@ -15,6 +15,7 @@ from edge.daemon.control_socket import ask, find_socket
 
 POLL_S = 0.1
 WRITTEN_WITHIN_S = 0.3
+SAVED_WITHIN_S = 30.0
 FITS = {
     "off": "unchecked",
     "checking": "unchecked, no gaze",
@@ -147,7 +148,7 @@ def restore(place: Path | None) -> None:
 @click.argument("name", required=False)
 @click.pass_obj
 def record(place: Path | None, name: str | None) -> None:
-    """Start a recording, and print its folder."""
+    """Start a recording, and print its folder. Without NAME, the date and time name it."""
     folder = ask(socket := find_socket(place), "start_recording", name=name)
     _check_written(socket, "the recording failed")
     click.echo(folder)
@@ -156,8 +157,19 @@ def record(place: Path | None, name: str | None) -> None:
 @control.command("stop-recording")
 @click.pass_obj
 def stop_recording(place: Path | None) -> None:
-    """Stop the recording."""
-    ask(find_socket(place), "stop_recording")
+    """Stop the recording, and wait until it is saved."""
+    socket = find_socket(place)
+    recording = ask(socket, "status")["recording"]
+    if not recording["error"]:
+        ask(socket, "stop_recording")
+        deadline_s = time.monotonic() + SAVED_WITHIN_S
+        while (recording := ask(socket, "status")["recording"]).get("saving"):
+            if time.monotonic() > deadline_s:
+                raise OSError("the recording has stopped, but the disk has not taken its end yet")
+            time.sleep(POLL_S / 5)
+    if recording["error"]:
+        raise OSError(f"the recording has failed: {recording['error']}")
+    click.echo(f"Saved in {recording['path']}", err=True)
 
 
 @control.command()
@@ -250,7 +262,12 @@ def _describe(now: Status) -> Iterator[str]:
     for title, surface in now["surfaces"].items():
         seen, tags = len(surface["tags_seen"]), len(surface["tags"])
         yield row("surface", title, f"seen by {seen} of {tags} tags" if seen else "not seen")
-    yield row("recording", recording["path"] if recording["active"] else "off", recording["error"])
+    yield row(
+        "recording",
+        recording["path"] if recording["active"] else "off",
+        recording["error"],
+        recording.get("cut") and f"{recording['cut']} was cut short",
+    )
     for output, failure in now["failures"].items():
         yield row(output, f"FAILED: {failure}")
     if address := now.get("console"):

@@ -2,12 +2,17 @@
 
 import hmac
 import ipaddress
+import logging
 import socket
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
+from edge.console.arguments import first_fault
+from edge.core.errors import describe
+
+TICKETED = "/download/"  # the secret in such an address stands in for the token
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -18,9 +23,11 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
+log = logging.getLogger(__name__)
+
 
 def guard(listening_host: str, token: str | None) -> Middleware:
-    """Everything private lives under /api/. The page's own files need no token.
+    """Everything private lives under /api/, or has a ticket from there.
 
     The token travels in a header and not in a cookie, which every port of the host would receive.
     """
@@ -29,9 +36,9 @@ def guard(listening_host: str, token: str | None) -> Middleware:
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         if not _is_our_name(_host_name(request), listening_host, beyond_loopback=bool(token)):
             return _refusal(403, "this host name is not ours; use the address that gazed printed")
+        if request.path.startswith(("/api/", TICKETED)) and _is_from_another_site(request):
+            return _refusal(403, "other web sites may not use this page's API")
         if request.path.startswith("/api/"):
-            if _is_from_another_site(request):
-                return _refusal(403, "other web sites may not use this page's API")
             if token and not _carries(request, token):
                 return _refusal(401, "open the address that gazed printed, with its token")
             # Forms cannot send JSON, and scripts on other sites may not without our consent.
@@ -40,16 +47,25 @@ def guard(listening_host: str, token: str | None) -> Middleware:
         try:
             return await handler(request)
         except ValidationError as error:
-            problem = error.errors()[0]
-            return _refusal(400, ": ".join([*map(str, problem["loc"]), problem["msg"]]))
+            return _refusal(400, first_fault(error))
         except (ValueError, OSError) as error:
-            return _refusal(409, str(error))
+            return _refusal(409, describe(error))
+        except web.HTTPNotFound:
+            return _refusal(404, f"there is nothing at {request.path[:60]!r}")
+        except web.HTTPMethodNotAllowed as error:
+            return _refusal(405, f"use {' or '.join(sorted(error.allowed_methods))} for this")
+        except web.HTTPException as error:
+            return _refusal(error.status, error.text or error.reason)
+        except Exception as error:
+            log.exception("A request to the page failed")
+            return _refusal(500, f"this is a fault in gazed, and its log has more: {error!r:.200}")
 
     return middleware
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(HEADERS)
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
 
 
 def _refusal(status: int, cause: str) -> web.Response:

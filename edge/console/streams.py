@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 from aiohttp import web
 
-from edge.console.server import Arguments
+from edge.console.arguments import Arguments
 from edge.core.frame import Frame
 from edge.files.images import jpeg_of
 from firmware_bridge.client_format import CLOCK_HEADER, PackedFrame, pack_sample

@@ -11,7 +11,8 @@ from calibration.stored import Size
 from calibration.surface import SQUARE, Quad, Surface
 from edge.calibrating import tags
 from edge.calibrating.surfaces import parse_size, tags_svg
-from edge.console.server import Arguments, command, query
+from edge.console.arguments import Arguments
+from edge.console.server import command, query
 from edge.core.frame import Frame
 from edge.pipeline.surface_finder import SurfaceFinder
 from firmware_bridge.channels import surfaces_as_json

@@ -30,6 +30,6 @@ def memory_file(content: bytes | bytearray = b"", name: str = "gazed") -> int:
     return descriptor
 
 
-def end_with_parent() -> None:
+def end_with_parent(by: int = signal.SIGKILL) -> None:
     """The kernel does it, once the thread that started this process ends, even to a hung one."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, by)

@@ -87,9 +87,11 @@ class CalibrationStatus(CalibratorStatus):
 
 class RecordingStatus(TypedDict):
     active: bool
+    saving: bool  # it was stopped, and its end is not on the disk yet
     path: str | None
     seconds: float
     error: str | None
+    cut: str | None  # the recording that the last restart cut short
 
 
 class SurfaceStatus(TypedDict):

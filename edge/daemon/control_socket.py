@@ -1,20 +1,26 @@
 """`Control` over a Unix socket that only its owner can reach: one JSON line each way."""
 
 import json
+import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from edge.core.errors import describe
 from edge.files.folders import runtime_folder
 
 SERVICE_FOLDER = Path("/run/gazed")
 MAX_REQUEST_BYTES = 16 * 1024
+MAX_DIGITS = 100
 CLIENT_TIMEOUT_S = 1.0
 ANSWER_TIMEOUT_S = 15.0  # a side process that is starting answers once it is up
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -49,31 +55,61 @@ def serve(listener: socket.socket, call: Callable[[str, dict[str, Any]], Any]) -
     def answer_all() -> None:
         while True:
             with suppress(OSError), listener.accept()[0] as client:
-                client.settimeout(CLIENT_TIMEOUT_S)
-                with client.makefile("rb") as lines:
-                    if line := lines.readline(MAX_REQUEST_BYTES + 1):
-                        client.sendall(_line(_answer(line, call)))
+                if line := _request_of(client):
+                    client.settimeout(CLIENT_TIMEOUT_S)
+                    client.sendall(_line(_answer(line, call)))
 
     threading.Thread(target=answer_all, name="control socket", daemon=True).start()
+
+
+def _request_of(client: socket.socket) -> bytes | None:
+    """One deadline for the whole line, since every other client waits meanwhile."""
+    line, deadline_s = b"", time.monotonic() + CLIENT_TIMEOUT_S
+    try:
+        while b"\n" not in line and len(line) <= MAX_REQUEST_BYTES:
+            client.settimeout(max(deadline_s - time.monotonic(), 0))
+            if not (part := client.recv(MAX_REQUEST_BYTES + 1)):
+                break
+            line += part
+    except (TimeoutError, BlockingIOError):
+        client.sendall(_line({"refusal": f"send one whole line within {CLIENT_TIMEOUT_S:g} s"}))
+        return None
+    return b"".join(line.partition(b"\n")[:2])
 
 
 def _answer(line: bytes, call: Callable[[str, dict[str, Any]], Any]) -> dict[str, Any]:
     if len(line) > MAX_REQUEST_BYTES:
         return {"refusal": f"a request may have at most {MAX_REQUEST_BYTES} bytes"}
     try:
-        match json.loads(line):
+        match json.loads(line, parse_int=_whole_number):
             case {"method": str(method), "arguments": dict(arguments)}:
                 return {"result": call(method, arguments)}
         return {"refusal": 'a request is {"method": NAME, "arguments": {...}}'}
-    except (ValueError, OSError, RecursionError) as error:
-        return {"refusal": str(error)}
+    except json.JSONDecodeError as error:
+        return {"refusal": f"a request is one line of JSON: {error}"}
+    except UnicodeDecodeError as error:
+        return {"refusal": f"a request is in UTF-8, and byte {error.start} is not"}
+    except RecursionError:
+        return {"refusal": "that request is nested too deeply"}
+    except (ValueError, OSError) as error:
+        return {"refusal": describe(error)}
+    except Exception as error:  # no other thread would ever answer
+        log.exception("A request on the control socket failed")
+        return {"refusal": f"this is a fault in gazed, and its log has more: {error!r:.200}"}
+
+
+def _whole_number(digits: str) -> int:
+    if len(digits) > MAX_DIGITS:
+        raise ValueError(f"a whole number may have at most {MAX_DIGITS} digits")
+    return int(digits)
 
 
 def ask(path: Path, method: str, **arguments: Any) -> Any:
     """Calls a method of `Control`. A refusal is a ValueError, and no answer an OSError."""
     try:
         with _connected(path) as daemon, daemon.makefile("rb") as lines:
-            daemon.sendall(_line({"method": method, "arguments": arguments}))
+            with suppress(BrokenPipeError):  # it has refused a long request half way
+                daemon.sendall(_line({"method": method, "arguments": arguments}))
             line = lines.readline()
     except OSError as error:
         raise OSError(f"no daemon answers at {path}: {error.strerror or error}") from error

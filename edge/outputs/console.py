@@ -2,72 +2,22 @@
 
 import logging
 import os
-import time
-from typing import Any, Literal
 
 from aiohttp import web
-from pydantic import field_validator
 
 from edge.calibrating.markers import marker_svg
 from edge.console.live import LiveView
-from edge.console.server import CONSOLE_PAGE, Arguments, PageServer, command, query
+from edge.console.recordings import RecordingsPage
+from edge.console.server import CONSOLE_PAGE, PageServer, command, query
 from edge.console.settings import ConsoleSettings
 from edge.console.streams import Streams
 from edge.console.surfaces import SurfacePage
 from edge.core.frame import Frame
-from edge.core.services import Point, Target
-from edge.core.status import Procedure
 from edge.outputs.output import Host, Output
-from edge.recording.pupil_terms import annotation_details
+from edge.outputs.requests import REQUESTS
 from firmware_bridge.sample import CameraName, GazeSample
 
-MAX_ANNOTATION_SKEW_NS = 86_400 * 10**9
-
 log = logging.getLogger(__name__)
-
-
-class _Start(Arguments):
-    procedure: Procedure
-    wearer: str | None = None
-    points: Literal[0, 5, 9] = 0
-
-
-class _StartWithTargets(Arguments):
-    procedure: Procedure
-    wearer: str | None = None
-    eyes_mm: tuple[Point, Point] | None = None
-
-
-class _Targets(Arguments):
-    targets: list[Target]
-
-
-class _Annotation(Arguments):
-    time_ns: int
-    content: dict[str, Any]
-
-    @field_validator("time_ns")
-    @classmethod
-    def _is_on_our_clock(cls, time_ns: int) -> int:
-        if abs(time_ns - time.monotonic_ns()) > MAX_ANNOTATION_SKEW_NS:
-            raise ValueError("it is over a day from now, and so on another clock")
-        return time_ns
-
-    @field_validator("content")
-    @classmethod
-    def _is_plain(cls, content: dict[str, Any]) -> dict[str, Any]:
-        duration_s = content.get("duration_s", 0)
-        if "label" not in content or not isinstance(duration_s, int | float) or duration_s < 0:
-            raise ValueError("give a label, and any duration_s as a number of seconds")
-        return annotation_details(content | {"duration": duration_s})
-
-
-class _Wearer(Arguments):
-    wearer: str
-
-
-class _Recording(Arguments):
-    name: str | None = None
 
 
 class Console(Output):
@@ -76,25 +26,15 @@ class Console(Output):
         self._surfaces = surfaces = SurfacePage(host.surfaces)
         self._keeper = host.keeper
         self._streams = Streams(host.keeper.has_scene, self._scene_delay_s)
+        acts = {name: getattr(control, name) for name in REQUESTS if name != "status"}
+        acts["start_recording"] = lambda name: {"path": str(control.start_recording(name))}
         routes = [
             *surfaces.routes(),
             *self._streams.routes(),
+            *(RecordingsPage(host.recordings).routes() if host.recordings else ()),
             query("status", control.status),
             query("live", lambda: self._live.view() | {"surfaces": surfaces.view()}),
-            command("start", control.start, _Start),
-            command("start_with_targets", control.start_with_targets, _StartWithTargets),
-            command("add_targets", control.add_targets, _Targets),
-            command("annotate", control.annotate, _Annotation),
-            command("finish", control.finish),
-            command("cancel", control.cancel),
-            command("select_wearer", control.select_wearer, _Wearer),
-            command("restore", control.restore),
-            command(
-                "start_recording",
-                lambda name: {"path": str(control.start_recording(name))},
-                _Recording,
-            ),
-            command("stop_recording", control.stop_recording),
+            *(command(name, act, REQUESTS[name]) for name, act in acts.items()),
             web.get("/marker.svg", _marker),
         ]
         # An open page must find a restarted side process at the same port, with the same token.

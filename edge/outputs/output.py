@@ -19,6 +19,7 @@ from edge.core.services import Control, Service
 from edge.core.view import View
 from edge.outputs.table import OUTPUTS
 from edge.pipeline.surface_finder import SurfaceFinder
+from edge.recording.shelf import Shelf
 from firmware_bridge.sample import CameraName, Eye, GazeSample
 
 RETRY_S = 2.0
@@ -35,6 +36,7 @@ class Host:
     # JSON that clients rely on, which outlives the output and the side process
     recall: Callable[[], Any] = lambda: None
     remember: Callable[[Any], object] = lambda _: None
+    recordings: Shelf | None = None
 
 
 class Output(Service):

@@ -27,6 +27,7 @@ PUPIL_CORE = "pupil-core"  # holds the videos of a recording that was processed 
 UNFINISHED = ".unfinished"  # holds the work of `gazed process`, until that is done
 CAMERAS: tuple[CameraName, ...] = ("right", "left", "scene")
 CALIBRATION_CHANGED = "calibration.changed"  # this notice holds the whole calibration
+WEARER_CHANGED = "wearer.changed"  # this one a later `wearer` than that in INFO
 CLOCK_SET = "clock.set"  # this one the Unix time, after the system clock has stepped
 SURFACES_CHANGED, TAGS_FOUND = "surfaces.changed", "tags.found"
 # What picking values out of damaged JSON, msgpack or CSV can raise.

@@ -4,9 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +24,13 @@ from edge.core.notices import (
 from edge.core.services import Service
 from edge.core.status import RecordingStatus
 from edge.recording import layout
+from edge.recording.ending import CUT, Unfinished, newly_cut
+from edge.recording.shelf import Shelf, recording_name
 from edge.recording.spool import Job, Spool
 from edge.recording.writer import RecordingWriter
 from firmware_bridge.sample import CameraName, GazeSample
 
-MAX_NAME_BYTES = 200
+MAX_SAVING = 8  # each has two threads, and frames in memory
 CLOCK_STEP_NS = 100_000_000
 # Events are found again from the samples, and annotations come by `store`.
 _NOT_STORED = Annotation | EventFound | FixationOnSurface | RecordingStarted | RecordingStopped
@@ -65,17 +65,20 @@ class Recorder(Service):
         announce: Callable[[Notice], None],
         calibration: Callable[[], Calibration | None],
         about: dict[str, Any],
+        wearer: Callable[[], str | None] = lambda: None,
     ) -> None:
         """`about` is stored with every recording: the settings and the model's identity."""
-        self._folder = folder.absolute()
+        self.shelf = Shelf(folder)
         self._turns = _Turns(announce)
-        self._calibration = calibration
+        self._calibration, self._wearer = calibration, wearer
         self.about = {"gazed_version": __version__, **about}
         self._lock = threading.Lock()
         self._spools: list[Spool] = []  # the last is the current one; others may still be writing
         self.name: str | None = None  # as it was asked for
         self.failure: str | None = None  # why the last one did not start, or an earlier process's
         self._path: Path | None = None
+        self._cut: Path | None = None
+        self._stored_wearer: str | None = None
         self._start_ns = self._unix_offset_ns = 0
         self._stored_calibration: Calibration | None = None
         self._stored_surfaces: Sequence[Surface] = ()
@@ -92,23 +95,36 @@ class Recorder(Service):
         with self._lock:
             if self.active:
                 raise ValueError(f"already recording to {self._path}; stop that first")
+            if sum(spool.writing for spool in self._spools) >= MAX_SAVING:
+                raise ValueError(f"{MAX_SAVING} recordings are still being saved; wait for them")
+            name = recording_name(name or "") or None
             try:
-                path = _new_folder(self._folder, name or time.strftime("%Y-%m-%d_%H-%M-%S"))
+                path = self.shelf.new(name or time.strftime("%Y-%m-%d_%H-%M-%S"))
+                unfinished = Unfinished(path)
             except OSError as error:
-                self.failure = f"could not be started: {describe(error)}"
+                self._path, self.failure = None, f"could not be started: {describe(error)}"
                 raise
-            self._path, self.name, self.failure = path, name, None
+            self._path, self.name, self.failure, self._cut = path, name, None, None
             self._start_ns, self._unix_offset_ns = time.monotonic_ns(), _unix_offset_ns()
             self._stored_calibration, self._stored_surfaces = None, ()
             start_unix_ns = self._start_ns + self._unix_offset_ns
-            about = dict(self.about)
+            self._stored_wearer = self._wearer()
+            about = self.about | {"wearer": self._stored_wearer}
             open_writer = partial(RecordingWriter, path, self._start_ns, start_unix_ns, about)
-            spool = Spool(open_writer, partial(self._ended, path))
+            spool = Spool(open_writer, unfinished, partial(self._ended, path))
             self._spools = [*(earlier for earlier in self._spools if earlier.writing), spool]
             self._turns.tell(path, RecordingStarted(self._start_ns, str(path), path.name))
             spool.start()  # only now, so that a failure is announced after the start
         log.info("recording to %s", path)
         return path
+
+    def report_cut(self) -> None:
+        """Tells of a recording that an earlier process left, once this one has begun its own."""
+        if cut := newly_cut(self.shelf.folder):
+            self._cut = cut
+            log.warning("The recording %s was cut short: %s.", cut, CUT)
+            if not self._spools and not self.failure:
+                self._path, self.failure = cut, CUT
 
     def stop(self) -> None:
         if not self.active:
@@ -116,12 +132,14 @@ class Recorder(Service):
         self._spools[-1].end()
 
     def status(self) -> RecordingStatus:
-        active = self.active
+        active = self.active  # first, so that an error is never missed between the readings
         return {
             "active": active,
+            "saving": not active and any(spool.saving for spool in self._spools),
             "path": str(self._path) if self._path else None,
             "seconds": (time.monotonic_ns() - self._start_ns) / 1e9 if active else 0.0,
             "error": self.error,
+            "cut": str(self._cut) if self._cut else None,
         }
 
     def wants_frames(self, camera: CameraName) -> bool:
@@ -140,6 +158,9 @@ class Recorder(Service):
         if (calibration := self._calibration()) is not self._stored_calibration:
             self._stored_calibration = calibration
             self._put(lambda writer: writer.add_calibration(calibration, sample.capture_ns))
+        if (wearer := self._wearer()) != self._stored_wearer:
+            self._stored_wearer, details = wearer, {"wearer": wearer}
+            self.store(layout.StoredNotice(layout.WEARER_CHANGED, sample.capture_ns, details))
         self._note_clock_step(sample.capture_ns)
         self._put(lambda writer: writer.add_sample(sample))
 
@@ -193,21 +214,3 @@ class Recorder(Service):
 def _unix_offset_ns() -> int:
     """A pause between the two readings only ever lowers the result, so the higher one is better."""
     return max(time.time_ns() - time.monotonic_ns() for _ in range(2))
-
-
-def _new_folder(parent: Path, name: str) -> Path:
-    plain = name.isprintable() and not name.startswith(".") and not {"/", "\\"} & set(name)
-    if not plain or len(name.encode()) > MAX_NAME_BYTES:
-        raise ValueError(
-            f"{name[:40]!r} cannot name a recording; use up to {MAX_NAME_BYTES} printable "
-            "characters, with no slash and no leading dot"
-        )
-    if parent.exists() and not parent.is_dir():
-        raise NotADirectoryError(f"{parent} is a file; name a folder for the recordings")
-    parent.mkdir(parents=True, exist_ok=True)
-    numbers, path = count(2), parent / name
-    while True:
-        with suppress(FileExistsError):
-            path.mkdir(mode=0o750)  # the pictures are personal data
-            return path
-        path = parent / f"{name}-{next(numbers):03}"

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
+from edge.recording.ending import Unfinished
 from edge.recording.writer import RecordingWriter
 
 WRITE_EVERY_S = 0.05
@@ -26,10 +27,14 @@ class Spool:
     """
 
     def __init__(
-        self, open_writer: Callable[[], RecordingWriter], on_end: Callable[[str | None], None]
+        self,
+        open_writer: Callable[[], RecordingWriter],
+        unfinished: Unfinished,
+        on_end: Callable[[str | None], None],
     ) -> None:
         self.error: str | None = None
-        self._on_end = on_end
+        self.saving = True  # until `error` is the last word
+        self._unfinished, self._on_end = unfinished, on_end
         self._untold, self._putting = threading.Lock(), threading.Lock()
         self._ending = threading.Event()
         self._jobs: deque[tuple[Job, int]] = deque()
@@ -74,6 +79,7 @@ class Spool:
         if self._untold.acquire(blocking=False):
             self.error = error
             self._ending.set()
+            self.saving = False
             self._on_end(error)
 
     def _run(self, open_writer: Callable[[], RecordingWriter]) -> None:
@@ -87,6 +93,7 @@ class Spool:
             syncer.join()
             writer.sync()
         self._jobs.clear()
+        self._unfinished.close(self.error)
         self._finish(None)
 
     def _write_backlog(self, writer: RecordingWriter) -> None:
@@ -101,6 +108,7 @@ class Spool:
     def _keep_syncing(self, writer: RecordingWriter) -> None:
         due = time.monotonic()
         with self._ending_on_error():
+            self._unfinished.sync()
             while not self._ending.wait(due - time.monotonic()):
                 due, flushed_s = time.monotonic() + SYNC_EVERY_S, self._flushed_s
                 writer.sync()

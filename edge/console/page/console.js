@@ -3,12 +3,12 @@
 import { $, api, element, say, sleep } from "/shared/api.js";
 import { showCalibration, showNoAnswer } from "./calibration.js";
 import { showCameras, showLive } from "./cameras.js";
+import { showRecorder } from "./recorder.js";
 import { showSurfaces, showSurfacesLive } from "./surfaces.js";
-import { command, fixed, showFigures, showPill } from "./widgets.js";
+import { fixed, showFigures, showPill } from "./widgets.js";
 
 const PATIENCE_MS = 3000; // a daemon that has frozen must not seem to be streaming
 
-let recording = false;
 let answeredBy = null; // the daemon's side process, or null while there is no answer
 
 /** The next request waits for this one's answer, so a slow link lowers the rate and never lags. */
@@ -32,7 +32,7 @@ function showHealth(text, tone, offline) {
   showPill($("health"), text, tone);
   say($("offline"), offline);
   document.querySelector("main").classList.toggle("offline", Boolean(offline));
-  $("record").disabled = Boolean(offline);
+  $("record").disabled = $("record-named").disabled = Boolean(offline);
 }
 
 function showStream(status) {
@@ -52,16 +52,6 @@ function showStream(status) {
   $("cameras").replaceChildren(...rows);
 }
 
-function showRecording({ active, path, seconds, error }) {
-  recording = active;
-  const clock = `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
-  say($("record"), active ? `Stop ${clock}` : "Record");
-  $("record").classList.toggle("on", active);
-  const place = path && `${active ? "Recording to" : "Saved in"} ${path}`;
-  say($("recorded"), error ? `Recording stopped: ${error}` : place);
-  $("recorded").className = error ? "alert" : "muted";
-}
-
 function showStatus(status) {
   if (status.side_pid !== answeredBy) say($("refusal"), "");
   answeredBy = status.side_pid;
@@ -69,7 +59,7 @@ function showStatus(status) {
   if (lost) showHealth("camera lost", "bad");
   else showHealth(status.healthy ? "streaming" : "no frames", status.healthy ? "good" : "warn");
   showStream(status);
-  showRecording(status.recording);
+  showRecorder(status.recording);
   showCameras(status);
   showSurfaces(status);
   showCalibration(status);
@@ -81,6 +71,5 @@ function showOffline(error) {
   showNoAnswer();
 }
 
-$("record").onclick = () => command(recording ? "stop_recording" : "start_recording");
 poll("status", 200, showStatus, showOffline);
 poll("live", 66, (live) => showLive(live).then(() => showSurfacesLive(live)));

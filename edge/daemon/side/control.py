@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import validate_call
-
 from edge import __version__
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
@@ -21,7 +19,7 @@ from edge.core.notices import (
     ProcedureStopped,
     RecordingStopped,
 )
-from edge.core.services import Control, Point, Services, Target
+from edge.core.services import Point, Services, Target
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
 from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
@@ -32,6 +30,7 @@ from edge.daemon.side.serial_commands import SerialCommands
 from edge.daemon.side.unfinished import ProcedureNote, Unfinished
 from edge.files.folders import state_folder
 from edge.outputs.output import Guarded, Host
+from edge.outputs.requests import checked
 from edge.outputs.table import OUTPUTS
 from edge.pipeline.events import EventService
 from edge.pipeline.slippage import Slippage
@@ -40,7 +39,6 @@ from edge.recording.recorder import Recorder
 from firmware_bridge.sample import CameraName
 
 MAX_WAITING_NOTICES = 4096
-_METHODS = [name for name in vars(Control) if not name.startswith("_")]
 
 
 class DaemonControl:
@@ -65,7 +63,10 @@ class DaemonControl:
         marked = settings.calibration.with_marker(own_marker_mm(settings.cameras.scene))
         self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens, cuts)
         self._slippage = Slippage(keeper, checked_eyes(settings), self._announce)
-        self.recorder = Recorder(folder, self._announce, lambda: keeper.in_force, about)
+        replayed = Replayed(briefing, keeper, lambda: link.board.start_ns, self._annotate)
+        self.recorder = Recorder(
+            folder, self._announce, lambda: keeper.in_force, about, replayed.wearer
+        )
         self._surfaces = SurfaceFinder(
             SurfaceStore(settings.surfaces),
             keeper,
@@ -84,7 +85,7 @@ class DaemonControl:
         self.outputs = []
         for name, table in settings.outputs.items():
             memory = partial(briefing.remembered.get, name), partial(self._remember, name)
-            host = Host(self, keeper, cuts, self._surfaces, *memory)
+            host = Host(self, keeper, cuts, self._surfaces, *memory, self.recorder.shelf)
             self.outputs.append(Guarded(name, table, host))
         self.services = Services(
             self._monitor,
@@ -92,7 +93,7 @@ class DaemonControl:
             self._calibrator,
             self._slippage,
             self.recorder,
-            Replayed(briefing, keeper, lambda: link.board.start_ns, self._annotate),
+            replayed,
             self.commands,
             EventService(keeper, self._announce),
             *self.outputs,
@@ -167,10 +168,9 @@ class DaemonControl:
         self._announce(annotation)
 
     def call(self, method: str, arguments: dict[str, Any]) -> Any:
-        """A request from the control socket, checked against the method's signature."""
-        if method not in _METHODS:
-            raise ValueError(f"there is no method {method[:40]!r}; use {', '.join(_METHODS)}")
-        return validate_call(getattr(self, method))(**arguments)
+        """A request from the control socket, checked as the console's are."""
+        arguments = checked(method, arguments)
+        return getattr(self, method)(**arguments)
 
     def _announce(self, notice: Notice) -> None:
         if isinstance(notice, RecordingStopped) and notice.error:

@@ -151,6 +151,7 @@ def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitS
     loop.control.recorder.failure = briefing.recording.error
     if briefing.recording.active:
         _start_recording(loop.control, briefing, link)
+    loop.control.recorder.report_cut()
     # Ctrl-C reaches both processes, and the fast one decides when this one ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: loop.stop_soon())

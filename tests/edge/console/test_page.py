@@ -71,7 +71,7 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
         browser.find("#record").click()
         browser.shows("#record", "Stop 0:0")
         browser.find("#record").click()
-        browser.shows("#recorded", f"Saved in {tmp_path}")
+        browser.shows("#recorded", "Saved 20")
         assert list((tmp_path / "recordings").glob("*/*"))
 
         daemon.terminate()

@@ -95,6 +95,12 @@ def test_a_bad_request_names_its_cause(server, body, headers, status, cause):
     assert answer[0] == status and cause in answer[1] and not server.calls
 
 
+def test_a_body_that_never_comes_is_not_waited_for(server, monkeypatch):
+    monkeypatch.setattr("edge.console.server.BODY_WITHIN_S", 0.1)
+    status, text = request(server, "/api/act", "{", {"Content-Length": "9"})
+    assert status == 408 and "within 0.1 s" in text
+
+
 def test_bad_http_is_refused_without_a_traceback_in_the_log(server, caplog):
     with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as link:
         link.sendall(b"GET / HTTP/1.1\r\nno colon\r\n\r\n")

@@ -23,12 +23,13 @@ def test_pylsl_receives_what_was_recorded(live):
     assert (info.type(), described) == ("Gaze", ["gaze_y", "both", "ScreenY", "pixels"])
     assert time.monotonic() <= pylsl.local_clock() <= time.monotonic()
 
-    live.ask("annotate", time_ns=5 * 10**9, content={"label": "go"})
+    marked_s = round(time.monotonic()) - 5
+    live.ask("annotate", time_ns=marked_s * 10**9, content={"label": "go"})
     marked = {}
     while not {"annotation", "blink", "fixation"} <= marked.keys():
         (text,), timestamp = markers.pull_sample(timeout=30)
         marked[json.loads(text)["kind"]] = json.loads(text), timestamp
-    assert marked["annotation"] == ({"kind": "annotation", "label": "go"}, 5.0)
+    assert marked["annotation"] == ({"kind": "annotation", "label": "go"}, marked_s)
     rows, timestamps = gaze.pull_chunk(timeout=0.5, max_samples=10_000)
 
     recorded = {sample.capture_ns / 1e9: sample for sample in live.finish().samples()}

@@ -15,7 +15,7 @@ from edge.core.frame import Frame
 from edge.core.notices import Annotation
 from edge.recording import spool
 from edge.recording.reader import open_recording
-from edge.recording.recorder import Recorder
+from edge.recording.recorder import MAX_SAVING, Recorder
 from tests.edge.daemon.conftest import wait_for
 
 PIXELS = cv2.resize(np.random.default_rng(0).integers(0, 255, (6, 8), np.uint8), (64, 48))
@@ -112,7 +112,30 @@ def test_nothing_is_overwritten(rig):
         open_recording(paths[0].parent)
 
 
-@pytest.mark.parametrize("name", ["..", "../up", "a/b", "a\\b", "a\0", "a\nb", "x" * 300, "\udc80"])
+@pytest.mark.parametrize("name", ["می\u200cروم", "実験\u3000一", "👩\u200d🔬 🫨", "<b>&'\"{}%"])
+def test_a_name_may_be_in_any_script(rig, name):
+    assert rig.recorder.start(f" {name} ").name == name
+
+
+def test_it_is_saved_only_once_the_disk_has_it(rig, monkeypatch):
+    recovered = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda _: recovered.wait())
+    for _ in range(MAX_SAVING):
+        path = rig.recorder.start(" ")
+        rig.recorder.stop()
+    with pytest.raises(ValueError, match="still being saved"):
+        rig.recorder.start()
+    with pytest.raises(ValueError, match="still being recorded"):
+        rig.recorder.shelf.delete(path.name)
+    assert rig.recorder.status()["saving"]
+    recovered.set()
+    wait_for(lambda: not rig.recorder.status()["saving"])
+    assert {it["state"] for it in rig.recorder.shelf.listing(99)["recordings"]} == {"saved"}
+
+
+@pytest.mark.parametrize(
+    "name", ["..", " ..", "../up", "a/b", "a\\b", "a\0", "a\nb", "x" * 300, "\udc80", "a\u202epiz"]
+)
 def test_a_name_stays_inside_the_folder(rig, tmp_path, name):
     with pytest.raises(ValueError, match="cannot name a recording"):
         rig.recorder.start(name)

@@ -13,6 +13,7 @@ from benchmarks.daemon_rig import true_calibration
 from calibration.lens import Lens
 from calibration.model import MountedCamera
 from edge.calibrating.files import save_calibration
+from edge.recording.ending import ending_of
 from edge.recording.reader import is_recording, open_recording
 from firmware_bridge import GazeReader
 from tests.edge.daemon.conftest import wait_for
@@ -89,6 +90,7 @@ def test_a_full_disk_stops_the_recording_but_not_the_gaze(tmp_path, reader, monk
         assert len(shots) > 3 and all(shot.pixels is not None for shot in shots)
         assert len(list(recording.samples())) > 3
         assert "stopped: No space left on device" in daemon.log
+        assert "No space left" in wait_for(lambda: ending_of(recording.folder).reason)
 
 
 def with_a_disk_that(tmp_path, monkeypatch, fault):
