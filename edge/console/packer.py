@@ -100,7 +100,8 @@ class Packer:
 
     async def _make(self, form: Form, folder: Path) -> IO[bytes]:
         async with self._turn:
-            file = tempfile.TemporaryFile()  # noqa: SIM115
+            small = form == "report"  # and wanted before deleting, when the disk is full
+            file = open(memory_file(), "rb") if small else tempfile.TemporaryFile()  # noqa: SIM115
             try:
                 async with _packing(form, folder, file):
                     pass

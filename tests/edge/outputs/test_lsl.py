@@ -29,7 +29,8 @@ def test_pylsl_receives_what_was_recorded(live):
     while not {"annotation", "blink", "fixation"} <= marked.keys():
         (text,), timestamp = markers.pull_sample(timeout=30)
         marked[json.loads(text)["kind"]] = json.loads(text), timestamp
-    assert marked["annotation"] == ({"kind": "annotation", "label": "go"}, marked_s)
+    told = {"kind": "annotation", "label": "go", "duration_s": 0}
+    assert marked["annotation"] == (told, marked_s)
     rows, timestamps = gaze.pull_chunk(timeout=0.5, max_samples=10_000)
 
     recorded = {sample.capture_ns / 1e9: sample for sample in live.finish().samples()}
