@@ -21,6 +21,7 @@ from benchmarks.recording import write_recording
 from benchmarks.table import format_table
 from calibration.lens import Lens
 from edge.calibrating.files import save_calibration
+from edge.daemon.process import children_of
 from firmware_bridge.sample import EYES
 
 EYE_PX = 192
@@ -75,7 +76,8 @@ def main(seconds: float, turns: int) -> None:
                 found[case].append(
                     [figures[it] for it in ("p50_ms", "p99_ms", "dropped_percent", "memory_mb")]
                 )
-            stage.play(1.5 * (case == "report"))  # its child must not last into the quiet turn
+            while children_of(daemon.ask("status")["side_pid"]):  # work outlasts its client
+                stage.play(0.2)
         if error := daemon.ask("status")["recording"]["error"]:
             raise click.ClickException(f"the recording stopped: {error}")
     rows: list[list[object]] = [["Download", "p50 ms", "p99 ms", "dropped %", "MB"]]
