@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections.abc import Sequence
+from statistics import median  # numpy's would import its masked arrays, of over a megabyte
 from typing import Annotated
 
 import numpy as np
@@ -95,7 +96,7 @@ def _glances(sketches: Sequence[Sketch], radius: float) -> list[tuple[complex, n
     flat = details.reshape(len(details), -1)
     flat = flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6)
     likeness = np.sort(flat @ flat.T, axis=1)[:, -min(3, len(flat))]
-    typical = likeness >= 0.8 * np.median(likeness)
+    typical = likeness >= 0.8 * median(likeness.tolist())
     company = ((apart < SAME_GAZE) & typical).sum(axis=1) * typical
     chosen = [int(company.argmax())]
     while len(chosen) < MAX_GLANCES:

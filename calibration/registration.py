@@ -59,7 +59,9 @@ class Skin:
         self._cells = cells(self._shape).view(np.float32).reshape(*self._shape, 2)
         bearing = np.angle(arms).ravel() / math.tau + 0.5
         self._sectors = np.eye(SECTORS, dtype=np.float32)[(bearing * SECTORS).astype(int) % SECTORS]
-        self._flows: list[tuple[complex, np.ndarray]] = []
+        # Of the pupil's steps between glances: their sums of squares, and the flows weighed by them
+        self._spread = (BLEND * self._radius) ** 2 * np.eye(2) / 4
+        self._flow = np.zeros((2, *cv2.pyrDown(self._from_eye).shape, 2), np.float32)
         for glance in range(1, len(self._pupils)):
             self._follow(glance)
         self._fit_drag()
@@ -194,17 +196,14 @@ class Skin:
         for other in np.argsort(abs(offsets))[:2].tolist():
             pair = (cv2.pyrDown(self._details[it]) * 100 + 128 for it in (other, glance))
             flow = cv2.calcOpticalFlowFarneback(*pair, None, 0.5, 1, 7, 3, 5, 1.1, 0)  # type: ignore[call-overload]
-            self._flows.append((complex(offsets[other]), 2 * flow))
+            step = np.array([offsets[other].real, offsets[other].imag])
+            self._spread += np.outer(step, step)
+            self._flow += np.multiply.outer(2 * step, flow)
 
     def _fit_drag(self) -> None:
         """How far each cell moves for a step of the pupil to the right, and for one downwards."""
-        drag = np.zeros((2, *self._shape, 2), np.float32)
-        if self._flows:
-            steps = np.array([(offset.real, offset.imag) for offset, _ in self._flows])
-            ridge = (BLEND * self._radius) ** 2 * np.eye(2) / 4
-            solver = np.linalg.solve(steps.T @ steps + ridge, steps.T).astype(np.float32)
-            coarse = np.tensordot(solver, [flow for _, flow in self._flows], 1)
-            drag[:] = [cv2.resize(it, self._shape[::-1]) for it in coarse]
+        coarse = np.tensordot(np.linalg.inv(self._spread).astype(np.float32), self._flow, 1)
+        drag = np.array([cv2.resize(it, self._shape[::-1]) for it in coarse])
         self._drag = drag
         self._expected: tuple[complex, Expected] | None = None
         self._weights = 1 / (1 + (drag**2).sum(axis=(0, 3)) / LOOSE_DRAG**2)

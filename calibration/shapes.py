@@ -5,6 +5,7 @@ Shapes alone place a ball roughly. Their errors are much the same on both days, 
 
 import math
 from collections.abc import Sequence
+from statistics import median
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -105,7 +106,7 @@ class BallFinder:
             slopes = ((nudged - here) * weights).reshape(2, -1) / 0.01
             curvature = slopes @ slopes.T + np.eye(2) * self._misfit**2
             scores[:2] -= np.linalg.solve(curvature, slopes @ (here * weights).ravel())
-        misfit = max(self._misfit, float(np.median(misfits)))
+        misfit = max(self._misfit, median(misfits.ravel().tolist()))
         variance = misfit**2 * (1 + SHARED_ERROR**2 * len(looks)) * unit_px**2
         covariance = np.linalg.inv(curvature) * variance + np.eye(2) * FLOOR_PX**2
         whitening = np.linalg.inv(np.linalg.cholesky(covariance))

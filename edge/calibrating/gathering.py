@@ -91,7 +91,7 @@ class Gathering:
         time_s = self._advance(frame.capture_ns)
         if time_s <= self._seen_s or time_s - self._missed_s < SEARCH_S:
             return
-        if (centre_px := self._finder.find(frame.pixels)) is None:
+        if (centre_px := self._finder.find(frame.grey)) is None:
             self._missed_s = time_s
             return
         self._marker.append((time_s, *centre_px, 1.0))

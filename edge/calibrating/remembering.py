@@ -1,6 +1,7 @@
 """Gives a calibration its memory of how the headset sat, and reads one."""
 
 from collections.abc import Collection, Mapping, Sequence
+from statistics import median
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def memory_of(sketches: Sequence[Sketch], radius_px: float) -> Memory | None:
     scores = np.array([trial.compare(sketch, STILL).score for sketch in sketches[1::2]])
     if np.mean(scores >= MIN_SCORE) < MIN_RECOGNISED:
         return None
-    usual_score = round(min(float(np.median(scores)), 1), 3)
+    usual_score = round(min(median(scores.tolist()), 1), 3)
     rows, columns = sketches[0].detail.shape
     placement = sketches[0].placement
     optics = Optics(

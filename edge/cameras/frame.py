@@ -10,6 +10,7 @@ from edge.core.frame import Frame
 from edge.files.images import decode_jpeg, jpeg_size
 
 Start = Callable[[], int]  # when time 0 of several files plays; 0 until that is decided
+MOST_SHRINK = 8
 
 
 class JpegFrame(Frame):
@@ -32,16 +33,25 @@ class JpegFrame(Frame):
     def size(self) -> tuple[int, int]:
         return jpeg_size(self.jpeg)
 
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return decode_frame(self.jpeg, colour=False) if self._colour else self.pixels
+
+    def halved(self, times: int) -> np.ndarray:
+        if 2**times > MOST_SHRINK:
+            return super().halved(times)
+        return decode_frame(self.jpeg, self._colour, 2**times) if times else self.pixels
+
     def check(self) -> None:
-        self._thumbnail = decode_frame(self.jpeg, colour=False, thumbnail=True)
+        self._thumbnail = decode_frame(self.jpeg, colour=False, shrink=MOST_SHRINK)
 
     def _glimpse(self) -> bytes:
         return self._thumbnail.tobytes()
 
 
-def decode_frame(jpeg: bytes, colour: bool, thumbnail: bool = False) -> np.ndarray:
+def decode_frame(jpeg: bytes, colour: bool, shrink: int = 1) -> np.ndarray:
     try:
-        return decode_jpeg(jpeg, colour, thumbnail)
+        return decode_jpeg(jpeg, colour, shrink)
     except ValueError as error:
         raise CorruptFrame(f"a corrupt JPEG frame ({error})") from error
 

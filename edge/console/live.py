@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import cv2
-import numpy as np
-
 from edge.console.advice import Look, advise, look_at
 from edge.core.frame import Frame
 from edge.core.view import View
+from edge.files.images import encode_jpeg
 from firmware_bridge.channels import eye_as_json
 from firmware_bridge.sample import CameraName, EyeSample, GazeSample
 
@@ -90,24 +88,20 @@ class LiveView:
         return {"x": sample.gaze_x, "y": sample.gaze_y, "reason": sample.reason}
 
     def _describe(self, camera: CameraName, shot: _Shot) -> dict[str, Any]:
-        pixels = shot.frame.pixels
-        described: dict[str, Any] = {
-            "size": pixels.shape[1::-1],
-            "jpeg": _jpeg(pixels, PICTURE_PX[camera]),
-        }
+        frame = shot.frame
+        described: dict[str, Any] = {"size": frame.size, "jpeg": _jpeg(frame, PICTURE_PX[camera])}
         if shot.eye is None:
             return described
         described["eye"] = eye_as_json(shot.eye)
         if camera not in self._cuts:
             return described | {"advice": []}
-        grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
         looks = self._looks.setdefault(camera, deque(maxlen=LOOKS))
-        looks.append(look_at(*self._cuts[camera].cut_out(grey, shot.eye)))
+        looks.append(look_at(*self._cuts[camera].cut_out(frame.grey, shot.eye)))
         return described | {"advice": [*map(asdict, advise(looks))]}
 
 
-def _jpeg(pixels: np.ndarray, longest_px: int) -> str:
-    while max(pixels.shape[:2]) > longest_px * 1.25 and min(pixels.shape[:2]) > 1:
-        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
-    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
-    return base64.b64encode(jpeg.tobytes()).decode()
+def _jpeg(frame: Frame, longest_px: int) -> str:
+    halvings = 0
+    while max(frame.size) >> halvings > longest_px * 1.25 and min(frame.size) >> halvings > 1:
+        halvings += 1
+    return base64.b64encode(encode_jpeg(frame.halved(halvings), 80)).decode()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from firmware_bridge.sample import Eye
@@ -24,6 +25,18 @@ class Frame:
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    @property
+    def grey(self) -> np.ndarray:
+        """This and `halved` spare a JPEG that is not decoded yet most of the time and memory."""
+        pixels = self.pixels
+        return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+
+    def halved(self, times: int) -> np.ndarray:
+        pixels = self.pixels
+        for _ in range(times):
+            pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
+        return pixels
 
     def repeats(self, other: "Frame") -> bool:
         return self._glimpse() == other._glimpse() and np.array_equal(self.pixels, other.pixels)

@@ -16,6 +16,8 @@ import cv2
 SWITCH_INTERVAL_S = 0.0005  # Python's default lets one thread keep the lock for a whole frame
 TURN_NS = 600_000  # under the kernel's default on any number of cores
 SIDE_NICENESS = 2  # much more, and other programs would starve a recording
+HEAP_BLOCK_BYTES = 2**20  # a larger block, or as much that is free, goes back to the system
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _LIBC = ctypes.CDLL(None)
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 
@@ -29,8 +31,21 @@ def tune_process() -> None:
 def settle_memory() -> None:
     """Once all is loaded."""
     gc.freeze()  # a full collection of all that was imported would take several frames
+    release_memory()  # loading a network leaves megabytes of freed heap
+
+
+def release_memory() -> None:
     with suppress(AttributeError):  # only glibc has it
-        _LIBC.malloc_trim(0)  # loading a network leaves megabytes of freed heap
+        _LIBC.malloc_trim(0)
+
+
+def hold_little_memory() -> None:
+    """For the side process. Once glibc has seen a scene frame, it keeps room for two more in
+    the heap of each thread."""
+    with suppress(AttributeError):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, HEAP_BLOCK_BYTES)
 
 
 def ask_for_short_turns() -> None:

@@ -96,19 +96,19 @@ def jpeg_size(data: bytes) -> tuple[int, int]:
     return width, height
 
 
-def decode_jpeg(data: bytes, colour: bool, thumbnail: bool = False) -> np.ndarray:
+def decode_jpeg(data: bytes, colour: bool, shrink: int = 1) -> np.ndarray:
     """Raises ValueError for damage that other decoders paint over with grey or shifted blocks.
 
-    A `thumbnail` has an eighth of each side. It finds the same damage in a third of the time.
+    Each side is divided by `shrink`: 1, 2, 4 or 8. The last finds the same damage the soonest.
     """
-    width, height = (-(-side // 8) if thumbnail else side for side in jpeg_size(data))
+    width, height = jpeg_size(data)
+    width, height = -(-width // shrink), -(-height // shrink)
     pixels = np.empty((height, width, 3) if colour else (height, width), np.uint8)
-    space, least_px = "BGR" if colour else "GRAY", int(thumbnail)  # 0 is the full size
     decode = partial(
         simplejpeg.decode_jpeg,
-        colorspace=space,
-        min_height=least_px,
-        min_width=least_px,
+        colorspace="BGR" if colour else "GRAY",
+        min_height=height if shrink > 1 else 0,
+        min_width=width if shrink > 1 else 0,
         buffer=pixels,
     )
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from random import Random
 
 import cv2
 import numpy as np
@@ -74,7 +75,6 @@ def glimpses_of(
 @cache
 def _odds(size: tuple[int, int]) -> np.ndarray:
     """Against drawing each point. They are the same every time, and rule out the margin."""
-    odds = np.full(size[::-1], np.inf)
-    within = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
-    odds[within] = np.random.default_rng(0).exponential(size=odds.shape)[within]
-    return odds.ravel()
+    draw = Random(0).expovariate  # numpy's generators take two megabytes to import
+    odds = [[draw(1) for _ in range(size[0] - 2 * MARGIN)] for _ in range(size[1] - 2 * MARGIN)]
+    return np.pad(odds, MARGIN, constant_values=np.inf).ravel()

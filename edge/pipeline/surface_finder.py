@@ -111,7 +111,7 @@ class SurfaceFinder(Service):
         placements: tuple[Placement, ...] = ()
         if (surfaces := self.store.surfaces) and (locator := self._locator_for(surfaces, frame)):
             time_ns = on_the_eyes_clock(frame.capture_ns, self._keeper.in_force)
-            tags = locator.find(frame.pixels, time_ns)
+            tags = locator.find(frame.grey, time_ns)
             placements = locator.place(tags, time_ns)
             self._on_tags(surfaces, frame, tags)
         if placements or self._keeper.placements:

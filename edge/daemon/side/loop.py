@@ -28,7 +28,13 @@ from edge.daemon.messages import (
     Seated,
 )
 from edge.daemon.mounting import devices_of, scene_lenses
-from edge.daemon.process import lower_priority, settle_memory, tune_process
+from edge.daemon.process import (
+    hold_little_memory,
+    lower_priority,
+    release_memory,
+    settle_memory,
+    tune_process,
+)
 from edge.daemon.side.control import DaemonControl
 from edge.daemon.side.scene import Scene
 from firmware_bridge.commands import Command
@@ -37,6 +43,7 @@ from firmware_bridge.sample import GazeSample
 log = logging.getLogger(__name__)
 
 IDLE_S = 0.1
+RELEASE_S = 2.0  # between returns of the memory that a fit or a search has left free
 LAST_SAMPLES_S = 0.3
 TURN_S = 0.25  # for a backlog of messages; then the scene, notices and heartbeat get theirs
 
@@ -45,7 +52,7 @@ class SideLoop:
     def __init__(
         self, briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack
     ) -> None:
-        self._stop_at_s = math.inf
+        self._stop_at_s, self._release_at_s = math.inf, 0.0
         self._settings, self._link, self._stack = briefing.settings, link, stack
         self._bell = os.eventfd(0, os.EFD_NONBLOCK)
         self._scene: Scene | None = None
@@ -83,6 +90,9 @@ class SideLoop:
             self._scene = self._stack.enter_context(closing(Scene(camera, link, self.wake)))
         while time.monotonic() < self._stop_at_s:
             link.board.heartbeat += 1
+            if (now_s := time.monotonic()) >= self._release_at_s:
+                self._release_at_s = now_s + RELEASE_S
+                release_memory()
             self.settle()
             if self._bell in select.select([link.channel.fileno(), self._bell], [], [], IDLE_S)[0]:
                 os.eventfd_read(self._bell)
@@ -182,6 +192,7 @@ def main() -> None:
     if briefing.pid != os.getppid():
         return
     tune_process()
+    hold_little_memory()
     link = Link(socket.socket(fileno=channel_fd), memory_fd)
     with ExitStack() as stack:
         try:

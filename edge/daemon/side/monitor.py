@@ -2,10 +2,11 @@
 
 import time
 from collections import deque
+from typing import NamedTuple
 
 from edge.core.services import Service
 from edge.core.status import StreamStatus
-from firmware_bridge.sample import GazeSample
+from firmware_bridge.sample import GazeSample, NoGaze
 
 WINDOW_NS = 2_000_000_000
 HEALTHY_NS = 1_000_000_000
@@ -13,17 +14,31 @@ SILENCE_NS = 100_000_000
 MAX_SAMPLES = 1000
 
 
+class _Gist(NamedTuple):
+    """Of a sample, which is ten times as large."""
+
+    capture_ns: int
+    latency_ns: int
+    tracked: bool
+    valid: bool
+    reason: NoGaze | None
+
+
 class Monitor(Service):
     def __init__(self) -> None:
-        self._samples: deque[GazeSample] = deque(maxlen=MAX_SAMPLES)
+        self._samples: deque[_Gist] = deque(maxlen=MAX_SAMPLES)
 
     def on_sample(self, sample: GazeSample) -> None:
-        self._samples.append(sample)
+        times_ns, tracked = (
+            (sample.capture_ns, sample.latency_ns),
+            bool(sample.left or sample.right),
+        )
+        self._samples.append(_Gist(*times_ns, tracked, sample.valid, sample.reason))
 
     def status(self) -> StreamStatus:
         now_ns = time.monotonic_ns()
         recent = [s for s in self._samples.copy() if now_ns - s.capture_ns < WINDOW_NS]
-        tracked = [sample for sample in recent if sample.left or sample.right]
+        tracked = [sample for sample in recent if sample.tracked]
         span_ns = tracked[-1].capture_ns - tracked[0].capture_ns if tracked else 0
         if tracked:  # a short burst followed by silence is not a high rate
             span_ns = max(span_ns, now_ns - tracked[0].capture_ns - SILENCE_NS)

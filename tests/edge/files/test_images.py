@@ -81,10 +81,10 @@ def test_folders_are_in_natural_order_without_strays(tmp_path):
 
 
 @pytest.mark.parametrize("data", [b"", JPEG[:100], JPEG[:900], JPEG[:900] + JPEG[-2:]], ids=len)
-@pytest.mark.parametrize("thumbnail", [False, True])
-def test_a_damaged_jpeg_is_refused_without_noise(capfd, data, thumbnail):
+@pytest.mark.parametrize("shrink", [1, 8])
+def test_a_damaged_jpeg_is_refused_without_noise(capfd, data, shrink):
     with pytest.raises(ValueError):
-        decode_jpeg(data, colour=False, thumbnail=thumbnail)
+        decode_jpeg(data, colour=False, shrink=shrink)
     assert capfd.readouterr().err == ""
 
 

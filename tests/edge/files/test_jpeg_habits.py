@@ -53,13 +53,13 @@ LAYOUTS = {"one run": encoded(), "restarts": encoded(cv2.IMWRITE_JPEG_RST_INTERV
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_habit_changes_no_pixel_and_hides_no_damage(capfd, layout, habit):
     jpeg = HABITS[habit](LAYOUTS[layout])
-    for colour, thumbnail in ((False, False), (True, False), (False, True)):
-        expected = decode_jpeg(LAYOUTS[layout], colour, thumbnail)
-        assert np.array_equal(decode_jpeg(jpeg, colour, thumbnail), expected)
+    for colour, shrink in ((False, 1), (True, 1), (True, 2), (False, 8)):
+        expected = decode_jpeg(LAYOUTS[layout], colour, shrink)
+        assert np.array_equal(decode_jpeg(jpeg, colour, shrink), expected)
         for damage in DAMAGES.values():
             for at in (1000, 4321):
                 with pytest.raises(ValueError):
-                    decode_jpeg(damage(jpeg, at), colour, thumbnail)
+                    decode_jpeg(damage(jpeg, at), colour, shrink)
     assert capfd.readouterr().err == ""
 
 
@@ -96,4 +96,4 @@ def test_a_spoilt_header_gives_a_picture_or_a_value_error():
         spoilt = jpeg.copy()
         spoilt[random.integers(2, 640, 2)] = random.choice([0, 1, 0xC0, 0xDA, 0xDD, 0xFF], 2)
         with suppress(ValueError):
-            assert decode_jpeg(spoilt.tobytes(), False, thumbnail=True).ndim == 2
+            assert decode_jpeg(spoilt.tobytes(), False, shrink=8).ndim == 2
