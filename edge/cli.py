@@ -6,6 +6,7 @@ import click
 
 from edge import __version__
 from edge.core.errors import describe
+from edge.core.plugins import skip_pydantic_plugins
 
 # Name: the module that defines a click command of that name, and a line for `gazed --help`.
 COMMANDS = {
@@ -52,6 +53,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
+        skip_pydantic_plugins()
         return getattr(importlib.import_module(COMMANDS[name][0]), name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

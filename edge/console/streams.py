@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import takewhile
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from aiohttp import web
 
@@ -32,8 +32,15 @@ class _Query(Arguments):
     newest: bool = False
 
 
+class _Packed(NamedTuple):
+    """A sample, in a sixth of the memory."""
+
+    capture_ns: int
+    packets: bytes
+
+
 class _Paired:
-    def __init__(self, frame: Frame, exposure_ns: int, sample: GazeSample | None) -> None:
+    def __init__(self, frame: Frame, exposure_ns: int, sample: _Packed | None) -> None:
         self.capture_ns = frame.capture_ns
         self._header = frame.capture_ns, exposure_ns, frame.sequence % 2**32, *frame.size
         self._sample = sample
@@ -42,11 +49,11 @@ class _Paired:
     def packed(self) -> bytes:
         if isinstance(image := self._image, Frame):
             image = self._image = jpeg_of(image)
-        sample = pack_sample(self._sample) if self._sample else b""
+        sample = self._sample.packets if self._sample else b""
         return PackedFrame(*self._header, sample, image).packed()
 
 
-_Item = TypeVar("_Item", bound=GazeSample | _Paired)
+_Item = TypeVar("_Item", bound=_Packed | _Paired)
 
 
 class _Latest(Generic[_Item]):
@@ -86,7 +93,7 @@ class Streams:
 
     def __init__(self, has_scene: bool, scene_delay_s: Callable[[], float]) -> None:
         self._has_scene, self._scene_delay_s = has_scene, scene_delay_s
-        self._samples, self._frames = _Latest[GazeSample](SAMPLES), _Latest[_Paired](FRAMES)
+        self._samples, self._frames = _Latest[_Packed](SAMPLES), _Latest[_Paired](FRAMES)
         self._unpaired: deque[tuple[int, Frame]] = deque()
         self._asked_s = -WANTED_S
 
@@ -107,7 +114,7 @@ class Streams:
             self._pair()
 
     def add_sample(self, sample: GazeSample) -> None:
-        self._samples.add(sample)
+        self._samples.add(_Packed(sample.capture_ns, pack_sample(sample)))
         self._pair()
         if self._frames.items and not self.wants_scene:
             self._frames.items.clear()
@@ -123,7 +130,7 @@ class Streams:
             unpaired.popleft()
             self._frames.add(_Paired(frame, exposure_ns, self._nearest(exposure_ns)))
 
-    def _nearest(self, time_ns: int) -> GazeSample | None:
+    def _nearest(self, time_ns: int) -> _Packed | None:
         near = [
             sample
             for sample in takewhile(
@@ -134,7 +141,7 @@ class Streams:
         return min(near, key=lambda it: abs(it.capture_ns - time_ns), default=None)
 
     async def _packed_samples(self, query: _Query) -> bytes:
-        return b"".join(map(pack_sample, await self._samples.take(query)))
+        return b"".join(it.packets for it in await self._samples.take(query))
 
     async def _packed_frames(self, query: _Query) -> bytes:
         if not self._has_scene:

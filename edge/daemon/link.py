@@ -26,7 +26,8 @@ from edge.daemon.messages import FramePlaced, Message
 from firmware_bridge.sample import CameraName
 
 RING_BYTES = 32 * 2**20  # half a second of two raw 400×400 eyes; unused pages cost nothing
-SHALLOW_BYTES, SHALLOW_FRAMES = 2 * 2**20, 16  # the most of it, unless every frame is wanted
+SHALLOW_BYTES = 2 * 2**20  # the most of it, unless every frame is wanted
+SHALLOW_FRAMES, SMALL_FRAME_BYTES = 16, 2**14  # and less for small frames
 SOCKET_BYTES = 2**20
 INLINE_BYTES = 32 * 1024  # a longer message travels as an attached file in memory
 _DESCRIPTOR = struct.Struct("i")
@@ -119,8 +120,8 @@ class Link:
         size = content.size
         start = self._written
         read = max(self.board.ring_read, self._oldest)
-        lagging = read != start and start % RING_BYTES > min(SHALLOW_BYTES, SHALLOW_FRAMES * size)
-        if lagging and not self.board.wants_every_frame:
+        shallow = min(SHALLOW_BYTES, SHALLOW_FRAMES * max(size, SMALL_FRAME_BYTES))
+        if read != start and start % RING_BYTES > shallow and not self.board.wants_every_frame:
             return
         if read == start or start % RING_BYTES + size > RING_BYTES:
             start += -start % RING_BYTES  # back to the first pages, which are still in the cache

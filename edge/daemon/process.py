@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import logging
 import os
 import platform
@@ -26,6 +27,8 @@ def tune_process() -> None:
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     cv2.setNumThreads(0)  # OpenCV's pool spins on cores that the other process needs
+    with suppress(AttributeError):  # only glibc has it
+        _LIBC.mallopt(_M_ARENA_MAX, 1)  # a heap for each thread would keep room for its frames
 
 
 def settle_memory() -> None:
@@ -35,17 +38,24 @@ def settle_memory() -> None:
 
 
 def release_memory() -> None:
-    with suppress(AttributeError):  # only glibc has it
+    with suppress(AttributeError):
         _LIBC.malloc_trim(0)
 
 
 def hold_little_memory() -> None:
-    """For the side process. Once glibc has seen a scene frame, it keeps room for two more in
-    the heap of each thread."""
+    """For the side process. Once glibc has seen a scene frame, it keeps room for two more."""
     with suppress(AttributeError):
-        _LIBC.mallopt(_M_ARENA_MAX, 1)
         _LIBC.mallopt(_M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, HEAP_BLOCK_BYTES)
+
+
+def import_web_server() -> None:
+    """Alone, aiohttp would load every authority's certificate for a client that we never use."""
+    own = {name: it for name, it in os.environ.items() if name == "SSL_CERT_FILE"}
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    importlib.import_module("aiohttp")
+    del os.environ["SSL_CERT_FILE"]
+    os.environ |= own
 
 
 def ask_for_short_turns() -> None:

@@ -1,6 +1,5 @@
 """The settings file: one validated TOML file, laid out in docs/settings.md."""
 
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -212,7 +211,9 @@ def _explain(error: ErrorDetails) -> str:
             known = _keys_of(parents)
             if parents and key in Settings.model_fields:
                 return f"{place} is not a setting; move it above the first table"
-            if close := difflib.get_close_matches(key.lower(), known, 1):
+            from difflib import get_close_matches
+
+            if close := get_close_matches(key.lower(), known, 1):
                 return f"{place} is not a setting; did you mean {close[0]}?"
             return f"{place} is not a setting; the choices there are {', '.join(known)}"
         case "missing":

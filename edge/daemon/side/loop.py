@@ -30,6 +30,7 @@ from edge.daemon.messages import (
 from edge.daemon.mounting import devices_of, scene_lenses
 from edge.daemon.process import (
     hold_little_memory,
+    import_web_server,
     lower_priority,
     release_memory,
     settle_memory,
@@ -157,6 +158,8 @@ class SideLoop:
 
 
 def _start(briefing: Briefing, link: Link, listener: socket.socket, stack: ExitStack) -> SideLoop:
+    if "console" in briefing.settings.outputs:
+        import_web_server()
     loop = SideLoop(briefing, link, listener, stack)
     loop.control.recorder.failure = briefing.recording.error
     if briefing.recording.active:
