@@ -2,7 +2,8 @@
 
 Two 400×400 eyes at 200 Hz and a 720p scene at 30 Hz reach a real `gazed run` as MJPEG over
 loopback. A sample's latency runs from just before the first eye's JPEG is sent to the kernel's
-stamp on its datagram, so it includes decoding both eyes and the serial write.
+stamp on its datagram, so it includes decoding both eyes and the serial write. One case has two
+192×192 eyes at 500 Hz instead.
 
 Then they are played from files. Each frame is decoded before it is due, so its latency starts
 where Detector2D's time does.
@@ -40,6 +41,8 @@ from firmware_bridge import GazeReader
 EYE_PX = 400
 LOOP_S = 5
 SETTLE_S = 1.5
+FAST, FAST_PX, FAST_HZ = "UDP, 192×192 at 500 Hz", 192, 500
+FILES = "serial and UDP, from files"
 # Name: whether serial is on, the load, and the case that it is compared with.
 CASES = {
     "UDP": (False, None, None),
@@ -47,6 +50,7 @@ CASES = {
     "console, calibrating": (True, "console", "serial and UDP"),
     "everything, flooded": (True, "everything", "UDP"),
     "screen, client and VR": (False, "applications", "UDP"),
+    FAST: (False, None, None),
 }
 
 
@@ -92,8 +96,10 @@ def measure(case: str, jpegs: dict[str, list[bytes]], folder: Path, seconds: flo
     serial, load, _ = CASES[case]
     if load == "applications":
         jpegs = _jpegs(VirtualHeadset("sim:blink_s=3,task=read"))
+    elif case == FAST:
+        jpegs = _jpegs(rig.HEADSET, FAST_PX, FAST_HZ)
     with ExitStack() as stack:
-        stage = Stage(jpegs, stack)
+        stage = Stage(jpegs, stack, FAST_HZ if case == FAST else EYE_HZ)
         right, left, scene = (camera.url for camera in stage.cameras.values())
         arguments = [*_sources(folder, right, left, scene), *stage.to_udp]
         arguments += stage.to_serial if serial else []
@@ -176,18 +182,20 @@ def _prepare(folder: Path) -> dict[str, list[bytes]]:
     return _jpegs(rig.HEADSET)
 
 
-def _jpegs(headset: VirtualHeadset) -> dict[str, list[bytes]]:
-    eye_times_s = np.arange(0, LOOP_S, 1 / EYE_HZ).tolist()
+def _jpegs(
+    headset: VirtualHeadset, eye_px: int = EYE_PX, eye_hz: int = EYE_HZ
+) -> dict[str, list[bytes]]:
+    eye_times_s = np.arange(0, LOOP_S, 1 / eye_hz).tolist()
     return {
-        "right": rig.eye_jpegs("right", eye_times_s, EYE_PX, headset),
-        "left": rig.eye_jpegs("left", eye_times_s, EYE_PX, headset),
+        "right": rig.eye_jpegs("right", eye_times_s, eye_px, headset),
+        "left": rig.eye_jpegs("left", eye_times_s, eye_px, headset),
         "scene": rig.scene_jpegs(np.arange(0, LOOP_S, 1 / SCENE_HZ).tolist(), headset),
     }
 
 
 def _describe(results: dict[str, Any]) -> str:
     rows: list[list[object]] = [
-        ["", "p50 ms", "p99 ms", "max ms", "p99 ratio", "dropped %", "valid %", "MB"]
+        ["", "Hz", "p50 ms", "p99 ms", "max ms", "p99 ratio", "dropped %", "valid %", "MB"]
     ]
     notes = []
     for case, it in results["cases"].items():
@@ -195,6 +203,7 @@ def _describe(results: dict[str, Any]) -> str:
         rows.append(
             [
                 case,
+                round(it["rate_hz"]),
                 *times_ms,
                 it["p99_ratio"],
                 it["dropped_percent"],
@@ -205,16 +214,19 @@ def _describe(results: dict[str, Any]) -> str:
         if it["load"]:
             counts = ", ".join(f"{count} {what}" for what, count in it["load"].items())
             notes.append(f"{case} (against {CASES[case][2]}): {counts}")
-    stall_ms, sigterm_s = (
-        max(results["cases"][case][name] for case in CASES)
-        for name in ("stall_reported_ms", "sigterm_s")
-    )
-    notes.append(
-        f"At worst, a stall is reported in {stall_ms:.0f} ms and SIGTERM takes {sigterm_s:.2f} s"
-    )
+    if live := [it for case, it in results["cases"].items() if case != FILES]:
+        stall_ms, end_s = (
+            max(it[key] for it in live) for key in ("stall_reported_ms", "sigterm_s")
+        )
+        notes.append(
+            f"At worst, a stall is reported in {stall_ms:.0f} ms and SIGTERM takes {end_s:.2f} s"
+        )
     peer_ms, start = results["detector2d_median_ms"], results["start"]
     peer = f"{peer_ms:.2f} ms" if peer_ms else "not installed"
-    notes.append(f"Detector2D's median for the pair: {peer}")
+    if peer_ms and (plain := results["cases"].get("UDP")):
+        p50, p99 = plain["p50_ms"] / peer_ms, plain["p99_ms"] / peer_ms
+        peer += f"; with UDP, p50 is {p50:.2f} and p99 {p99:.2f} times that"
+    notes.append(f"Detector2D's median for the 400×400 pair: {peer}")
     notes.append(
         f"One eye from a file: first sample after {start['first_sample_s']:.2f} s, in "
         f"{start['memory_mb']:.0f} MB ({start['rss_mb']:.0f} MB with shared pages counted twice)"
@@ -224,15 +236,22 @@ def _describe(results: dict[str, Any]) -> str:
 
 @click.command(help=__doc__)
 @click.option("--seconds", type=click.FloatRange(1), default=10, help="For each case.")
+@click.option("--only", multiple=True, metavar="WORD", help="The cases with it in their names.")
 @click.option("--json", "as_json", is_flag=True)
-def main(seconds: float, as_json: bool) -> None:
+def main(seconds: float, only: tuple[str, ...], as_json: bool) -> None:
+    wanted = [it for it in (*CASES, FILES) if not only or any(word in it for word in only)]
+    if not wanted:
+        raise click.UsageError(f"no case has such a name; they are: {'; '.join([*CASES, FILES])}")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+        folder, cases = Path(scratch), {}
         jpegs = _prepare(folder)
-        cases = {case: measure(case, jpegs, folder, seconds) for case in tqdm(CASES, disable=None)}
-        for case, (*_, base) in CASES.items():
-            cases[case]["p99_ratio"] = base and cases[case]["p99_ms"] / cases[base]["p99_ms"]
-        cases["serial and UDP, from files"] = measure_files(jpegs, folder, seconds)
+        for case in tqdm(wanted, disable=None):
+            if case == FILES:
+                cases[case] = measure_files(jpegs, folder, seconds)
+                continue
+            cases[case] = figures = measure(case, jpegs, folder, seconds)
+            base = cases.get(CASES[case][2] or "")
+            figures["p99_ratio"] = base and figures["p99_ms"] / base["p99_ms"]
         results = {
             "cases": cases,
             "detector2d_median_ms": detector2d_median_ms(jpegs["right"], jpegs["left"]),

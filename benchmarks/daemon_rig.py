@@ -76,12 +76,21 @@ class NetworkCamera:
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/"
 
     def send(self, jpeg: bytes, stamp_s: float | None = None) -> None:
-        stamp = "" if stamp_s is None else f"X-Timestamp: {stamp_s:.6f}\r\n"
-        header = f"\r\n--f\r\nContent-Length: {len(jpeg)}\r\n{stamp}\r\n".encode()
+        self.write(self.prepare(jpeg, stamp_s))
+
+    def prepare(self, jpeg: bytes, stamp_s: float | None = None) -> bytes:
+        """All of `send` that comes before its first byte."""
         try:
             self._accept()
+        except OSError:
+            self.unplug()
+        stamp = "" if stamp_s is None else f"X-Timestamp: {stamp_s:.6f}\r\n"
+        return f"\r\n--f\r\nContent-Length: {len(jpeg)}\r\n{stamp}\r\n".encode() + jpeg
+
+    def write(self, part: bytes) -> None:
+        try:
             if self._client:
-                self._client.sendall(header + jpeg)
+                self._client.sendall(part)
         except OSError:
             self.unplug()
 

@@ -23,8 +23,10 @@ SO_TIMESTAMPNS = 35
 class Stage:
     """Plays the cameras, and receives what the daemon sends."""
 
-    def __init__(self, jpegs: dict[str, list[bytes]], stack: ExitStack) -> None:
-        self._jpegs = jpegs
+    def __init__(
+        self, jpegs: dict[str, list[bytes]], stack: ExitStack, eye_hz: int = EYE_HZ
+    ) -> None:
+        self._jpegs, self._eye_hz = jpegs, eye_hz
         self.cameras = {name: stack.enter_context(closing(rig.NetworkCamera())) for name in jpegs}
         self.udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         self.udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
@@ -43,13 +45,16 @@ class Stage:
         sent_ns: list[int] = []
         packets: list[tuple[int, bytes]] = []
         due_s = time.monotonic()
-        for _ in range(round(seconds * EYE_HZ)):
+        period_s = 1 / self._eye_hz
+        for _ in range(round(seconds / period_s)):
             time.sleep(max(due_s - time.monotonic(), 0))
             packets += self._receive()
+            parts = list(self._next_parts())
             self._sent_ns = time.monotonic_ns()
+            for camera, part in parts:
+                camera.write(part)
             sent_ns.append(self._sent_ns)
-            self._send_frames()
-            due_s = max(due_s, self._sent_ns / 1e9 - 0.1 / EYE_HZ) + 1 / EYE_HZ  # never in a burst
+            due_s = max(due_s, self._sent_ns / 1e9 - 0.1 * period_s) + period_s  # never in a burst
         time.sleep(0.02)
         return _score(sent_ns, [*packets, *self._receive()])
 
@@ -61,7 +66,7 @@ class Stage:
             time.sleep(0.02)
             packets += self._receive()
         first_ns, last_ns = (_sample(packet).capture_ns for _, packet in (packets[0], packets[-1]))
-        return _score(list(range(first_ns, last_ns + 1, 10**9 // EYE_HZ)), packets)
+        return _score(list(range(first_ns, last_ns + 1, 10**9 // self._eye_hz)), packets)
 
     def stall(self) -> float:
         """Milliseconds from the last frames to a sample that reports all three cameras lost."""
@@ -72,13 +77,13 @@ class Stage:
                 return (wire_ns - self._sent_ns) / 1e6
         return math.inf
 
-    def _send_frames(self) -> None:
+    def _next_parts(self) -> Iterator[tuple[rig.NetworkCamera, bytes]]:
         self._tick += 1
         for name, jpegs in self._jpegs.items():
-            rate_hz = SCENE_HZ if name == "scene" else EYE_HZ
-            index = self._tick * rate_hz // EYE_HZ
-            if index != (self._tick - 1) * rate_hz // EYE_HZ:
-                self.cameras[name].send(jpegs[index % len(jpegs)])
+            rate_hz = SCENE_HZ if name == "scene" else self._eye_hz
+            index = self._tick * rate_hz // self._eye_hz
+            if index != (self._tick - 1) * rate_hz // self._eye_hz:
+                yield self.cameras[name], self.cameras[name].prepare(jpegs[index % len(jpegs)])
 
     def _receive(self) -> Iterator[tuple[int, bytes]]:
         with suppress(BlockingIOError):
@@ -107,6 +112,7 @@ def _score(sent_ns: list[int], packets: list[tuple[int, bytes]]) -> dict[str, fl
             valid += sample.valid
     p50, p99, most = np.percentile(latencies_ms or [np.nan], [50, 99, 100]).tolist()
     return {
+        "rate_hz": 1e9 * (len(sent_ns) - 1) / max(sent_ns[-1] - sent_ns[0], 1),
         "p50_ms": p50,
         "p99_ms": p99,
         "max_ms": most,
