@@ -59,6 +59,7 @@ class Skin:
         self._cells = cells(self._shape).view(np.float32).reshape(*self._shape, 2)
         bearing = np.angle(arms).ravel() / math.tau + 0.5
         self._sectors = np.eye(SECTORS, dtype=np.float32)[(bearing * SECTORS).astype(int) % SECTORS]
+        self._expected: tuple[complex, Expected] | None = None
         # Of the pupil's steps between glances: their sums of squares, and the flows weighed by them
         self._spread = (BLEND * self._radius) ** 2 * np.eye(2) / 4
         self._flow = np.zeros((2, *cv2.pyrDown(self._from_eye).shape, 2), np.float32)
@@ -205,7 +206,7 @@ class Skin:
         coarse = np.tensordot(np.linalg.inv(self._spread).astype(np.float32), self._flow, 1)
         drag = np.array([cv2.resize(it, self._shape[::-1]) for it in coarse])
         self._drag = drag
-        self._expected: tuple[complex, Expected] | None = None
+        self._expected = None
         self._weights = 1 / (1 + (drag**2).sum(axis=(0, 3)) / LOOSE_DRAG**2)
         self._weights /= 1 + (self._from_eye / FAR_SKIN) ** 4
         # How much detail each cell has that stays put as the eye turns
