@@ -28,7 +28,7 @@ EYE_PX = 192
 CASES = "none", "whole", "tables", "report"
 # It stands for another machine, on a link of at most 50 MB a second.
 _CLIENT = """import os, sys, time, urllib.request as web
-os.nice(10)
+os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 while True:
     answer = web.build_opener(web.ProxyHandler({})).open(sys.argv[1])
     while answer.read(500_000):
