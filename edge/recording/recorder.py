@@ -30,7 +30,7 @@ from edge.recording.spool import Job, Spool
 from edge.recording.writer import RecordingWriter
 from firmware_bridge.sample import CameraName, GazeSample
 
-MAX_SAVING = 8  # each has two threads, and frames in memory
+MAX_SAVING = 32  # each has two threads, and frames in memory
 CLOCK_STEP_NS = 100_000_000
 # Events are found again from the samples, and annotations come by `store`.
 _NOT_STORED = Annotation | EventFound | FixationOnSurface | RecordingStarted | RecordingStopped

@@ -7,7 +7,7 @@ import shutil
 import socket
 import tempfile
 import zipfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, IncompleteRead
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -60,8 +60,11 @@ def site(tmp_path):
 
 
 def packers():
-    commands = {pid: Path(f"/proc/{pid}/cmdline") for pid in children_of(os.getpid())}
-    return [pid for pid, it in commands.items() if it.exists() and b"packing" in it.read_bytes()]
+    found = []
+    for pid in children_of(os.getpid()):
+        with suppress(OSError):  # it has just ended
+            found += [pid] * (b"packing" in Path(f"/proc/{pid}/cmdline").read_bytes())
+    return found
 
 
 def make_large(recording):
@@ -113,6 +116,21 @@ def test_tables_are_those_of_convert_and_leave_nothing_behind(site, gazed, tmp_p
     }
     assert not list(scratch.iterdir())
     assert site.fetch("tables").read() == first
+
+
+def test_deleting_ends_the_making_of_tables(site, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(recordings, "POLL_S", 0)
+    samples = site.folder / NAME / "samples.csv"
+    header, rows = samples.read_text().split("\n", 1)
+    samples.write_text(f"{header}\n{rows * 200}")
+    answer = site.ask("/api/prepare_download", {"name": NAME, "form": "tables"})
+    assert json.load(answer) == {"url": None}
+    wait_for(lambda: list(scratch.glob("*/*")))
+    assert site.delete() is None
+    wait_for(lambda: not packers())
+    assert not list(scratch.iterdir())
 
 
 def test_a_damaged_recording_is_refused_with_the_cause(site):

@@ -77,7 +77,7 @@ def odd_bodies(name):
     yield json.dumps(sound_requests()[name]).encode()
     for index in range(len(list(holed(sound_requests()[name])))):
         text = json.dumps(list(holed(sound_requests()[name]))[index])  # with the time of now
-        yield from (text.replace('"HOLE"', it).encode() for it in chance.sample(ODD, 14))
+        yield from (text.replace('"HOLE"', it).encode() for it in ODD)
         spoilt = bytearray(text.encode())
         spoilt[chance.randrange(len(spoilt))] = chance.randrange(11, 256)
         yield from (bytes(spoilt), text[: chance.randrange(len(text))].encode())
@@ -132,6 +132,8 @@ def test_any_request_gets_a_result_or_its_cause(daemon):
             by_http("/api/cancel", "{}")
         if name in ("add_targets", "finish", "cancel"):
             by_http("/api/start_with_targets", '{"procedure": "calibrate"}')
+        if "recording" in name or name == "annotate":
+            wait_for(lambda: not daemon.ask("status")["recording"]["saving"])
         if name == "start_recording":
             by_http("/api/stop_recording", "{}")
         if name in ("stop_recording", "annotate"):
