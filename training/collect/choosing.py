@@ -24,7 +24,8 @@ from training.collect.pupils import with_pupil
 from training.collect.store import png
 
 MOST_EXAMINED = 4000  # of each reel; a longer one is thinned evenly
-FRAMES_TO_COUNT_EYES = 60
+COUNT_EYES_EVERY = 15  # examined frames
+TWO_EYES_SHARE = 0.05  # of those counts; a wearer may spend much of a video putting the headset on
 THUMBNAIL_PX = 24
 CLOSED_DOUBT = 0.5  # mostly a blink, but an open eye that is called closed is the worst of faults
 LEAST_WEIGHT = 0.15  # a frame with no doubt is still worth a look, if it is unlike all others
@@ -42,11 +43,11 @@ def offer_frames(
     dataset: Dataset, reels: Sequence[Reel], count: int, subject: str, models: Path | None
 ) -> int:
     """Copies up to `count` new frames into the dataset, with proposals. Returns how many."""
-    with closing(open_tracker(models)) as follower:
-        for reel in reels:
-            _check_one_eye(reel, follower)
-    with closing(open_tracker(models, stills=True)) as tracker:
-        candidates = [it for reel in reels for it in _examine(reel, tracker, subject)]
+    with (
+        closing(open_tracker(models, stills=True)) as tracker,
+        closing(open_tracker(models)) as follower,
+    ):
+        candidates = [it for reel in reels for it in _examine(reel, tracker, follower, subject)]
     if not candidates:
         raise ValueError(f"no frame of {reels[0].path} could be read")
     labels = dataset.labels()
@@ -82,29 +83,35 @@ def best_first(
     return chosen
 
 
-def _check_one_eye(reel: Reel, follower: Tracker[EyeSample]) -> None:
+def _shows_two_eyes(pixels: np.ndarray, follower: Tracker[EyeSample]) -> bool:
+    """A tracker looks for a second eye only in video, so it is shown a short one of this frame."""
     follower.reset()
-    for picture in reel.read(lambda _: True, FRAMES_TO_COUNT_EYES):
-        follower.track(picture.pixels)
-        if follower.two_eyes and not picture.given:
-            raise ValueError(
-                f"{reel.path} shows two eyes; choose one with --half left or --half right"
-            )
+    for _ in range(3):
+        follower.track(pixels)
+    return follower.two_eyes
 
 
-def _examine(reel: Reel, tracker: Tracker[EyeSample], subject: str) -> list[Candidate]:
-    stride, kept = math.ceil((reel.count or 1) / MOST_EXAMINED), []
+def _examine(
+    reel: Reel, tracker: Tracker[EyeSample], follower: Tracker[EyeSample], subject: str
+) -> list[Candidate]:
+    stride = math.ceil((reel.count or 1) / MOST_EXAMINED)
+    kept: list[Candidate] = []
+    two_eyes = []
 
     def wanted(number: int) -> bool:
         return number % stride == 0
 
     with tqdm(None, f"Examining {reel.path.name}", reel.count, unit="frame", disable=None) as bar:
         for picture in reel.read(wanted, math.inf):
+            if len(kept) % COUNT_EYES_EVERY == 0 and not picture.given:
+                two_eyes.append(_shows_two_eyes(picture.pixels, follower))
             kept.append(_candidate(reel, picture, tracker, subject))
             bar.update(picture.number + 1 - bar.n)
             if len(kept) > MOST_EXAMINED:  # the file understated its length
                 stride *= 2
                 kept = [it for it in kept if wanted(it.number)]
+    if sum(two_eyes) > TWO_EYES_SHARE * len(two_eyes):
+        raise ValueError(f"{reel.path} shows two eyes; choose one with --half left or --half right")
     return kept
 
 

@@ -96,12 +96,12 @@ def test_a_recording_gives_frames_as_its_tracker_saw_them(tmp_path):
     assert contents(recording) == before
 
 
-def test_two_eyes_need_a_half(tmp_path):
+def test_two_eyes_need_a_half_even_if_they_come_late(tmp_path):
     both = np.hstack([HEADSET.pixels(eye, 1) for eye in ("right", "left")])
-    images = write_images(tmp_path / "in", [both] * 6)
+    images = write_images(tmp_path / "in", [np.zeros_like(both)] * 75 + [both])
     with pytest.raises(ValueError, match="--half"):
         take(tmp_path / "out", images)
-    (row,) = take(tmp_path / "out", images, half="right")
+    _, row = take(tmp_path / "out", images, half="right")
     assert (row.x, row.y) == pytest.approx(HEADSET.pupil("left", 1)[:2], abs=2)
 
 

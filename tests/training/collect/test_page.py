@@ -18,6 +18,7 @@ from edge.labels.eyes import Label, read_rows
 from firmware_bridge.sample import EyeSample, EyeState
 from tests.browser import open_browser
 from training.collect.dataset import Dataset
+from training.collect.protocol import Capture
 from training.collect.routes import collection_routes
 from training.collect.store import png
 
@@ -40,10 +41,14 @@ def dataset(tmp_path):
     return dataset
 
 
+def serving(dataset, capture=None):
+    page = Path(training.collect.__file__).parent / "page"
+    return closing(PageServer(ConsoleSettings(port=0), page, collection_routes(dataset, capture)))
+
+
 @pytest.fixture
 def url(dataset):
-    page, routes = Path(training.collect.__file__).parent / "page", collection_routes(dataset, None)
-    with closing(PageServer(ConsoleSettings(port=0), page, routes)) as server:
+    with serving(dataset) as server:
         yield server.url
 
 
@@ -229,3 +234,14 @@ def test_no_request_breaks_the_server_or_the_labels(url, dataset, tmp_path):
         assert all(row.x is None or 0 < row.minor <= row.major for row in rows)
         assert {tmp_path / row.file for row in rows} == set(tmp_path.glob("*/*.png"))
     assert set(statuses) == {200, 400, 409} and not checked(rows[-3:])
+
+
+def test_a_restarted_round_goes_on(browser, tmp_path):
+    for column in range(1, 8):
+        Dataset(tmp_path).add(f"right-row1-col{column}", "ada", [GREY], EYES[:1])
+    dataset = Dataset(tmp_path)
+    capture = Capture(dataset, "ada", ["right"], lambda _: EYES[0])
+    with serving(dataset, capture) as server:
+        browser.get(server.url)
+        browser.shows("#done", "7 of 49")
+        browser.shows("#start", "Go on")
