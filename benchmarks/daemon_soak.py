@@ -2,10 +2,14 @@
 
 Two small eyes stream to a real `gazed run` as fast as it answers, with a scene camera, UDP and
 the console on. Every 10,000 pairs one of the cameras is unplugged.
+
+The first ten seconds play at their true pace. The calibration has no memory of the skin, and the
+daemon then makes one, once, as it would for a wearer. Sped up, the eyes blink too often for that.
 """
 
 import os
 import tempfile
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -17,7 +21,8 @@ from benchmarks import daemon_rig as rig
 from edge.calibrating.files import save_calibration
 from firmware_bridge import GazeReader
 
-EYE_PX = 96
+EYE_PX, STEP_S = 96, 0.02
+PACED_PAIRS = 500
 READINGS = 10
 PAIRS_TO_A_SCENE_FRAME = 100
 PAIRS_TO_A_FAULT = 10_000
@@ -26,7 +31,7 @@ MAX_GROWTH_MB = 3.0
 
 def soak(frames: int, folder: Path, stack: ExitStack) -> list[dict[str, float]]:
     """Readings at even steps, each taken with every camera connected."""
-    times_s = np.arange(0, 5, 0.02).tolist()
+    times_s = np.arange(0, 5, STEP_S).tolist()
     right, left = (rig.eye_jpegs(eye, times_s, EYE_PX) for eye in ("right", "left"))
     scene = [rig.jpeg_of(rig.HEADSET.pixels("scene", time_s)) for time_s in (0, 1)]
     save_calibration(folder / "calibration.json", rig.true_calibration(EYE_PX))
@@ -43,6 +48,8 @@ def soak(frames: int, folder: Path, stack: ExitStack) -> list[dict[str, float]]:
     tracked = pairs = 0
     while len(readings) < READINGS:
         pairs += 1
+        if pairs <= PACED_PAIRS:
+            time.sleep(STEP_S)
         cameras[0].send(right[pairs % len(right)])
         cameras[1].send(left[pairs % len(left)])
         if pairs % PAIRS_TO_A_SCENE_FRAME == 0:

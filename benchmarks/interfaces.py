@@ -1,12 +1,14 @@
 """Start-up, time and peak memory of every interface: python -m benchmarks.interfaces
 
 Each runs in a process of its own, on a small input and on one ten times the usual size. To keep
-the whole short, `train` takes 3 steps, `demo`, `run` and `bench` stream for a second or less,
-`export` makes FP16 only, and a filler stands for the wheels that `bundle` would download. `--face`
-needs real faces, and is left out. `listen` is sent 5,000 samples a second.
+the whole short, `train` takes 3 steps, `demo`, `run` and `bench` stream for a second or less, and a
+filler stands for the wheels that `bundle` would download. `listen` is sent 5,000 samples a second.
+`--face` needs real faces and their detector, and so is measured only with --data.
 """
 
 import os
+import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -23,87 +25,24 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks import made_inputs
+from benchmarks import made_inputs, processing
 from benchmarks.daemon_rig import Daemon, true_calibration
+from benchmarks.interface_cases import PYTHON, SIZES, WITH_FACES, WITH_INPUT, WITHOUT_INPUT
+from benchmarks.options import with_real_data
 from benchmarks.recording import scanpath, write_recording
 from edge import EyeTracker
 from edge.calibrating.files import save_calibration
 from edge.cli import COMMANDS
+from edge.labels.faces import read_face_labels
+from edge.models.manifest import FACE_MODELS
 from edge.sources.footage import open_footage
 from firmware_bridge import wire
 from firmware_bridge.udp import UdpSender
 
-SIZES = {  # small, and usual
-    "frames": (108, 1080),
-    "images": (40, 200),
-    "pairs": (300, 2000),
-    "boards": (9, 30),
-    "seconds": (1, 30),
-    "samples": (100, 1000),
-    "megabytes": (1, 40),
-}
 SMALL = {key: small for key, (small, _) in SIZES.items()}
 PACKETS_PER_S = 5000
+TITLE_WIDTH = 38
 LONG_VIDEO_FRAMES = 120_000  # ten minutes at 200 Hz
-
-# The input's size, and a command. `flash` reads what `bundle` wrote.
-WITH_INPUT = [
-    ("{frames} frames", "track eye.mp4 --calibration ana.json --out gaze.csv"),
-    ("{images} images", "track eyes --stills --out pupils.csv"),
-    ("{frames} frames", "calibrate --eye eye.mp4 --targets targets.csv --out new.json"),
-    ("{pairs} pairs", "calibrate --pairs pairs.csv --intrinsics scene.json --out new.json"),
-    ("{boards} frames", "intrinsics board.avi --out lens.json"),
-    ("{frames} frames", "run --eye eye.mp4 --seconds 0.5 --udp 127.0.0.1:{port}"),
-    ("{samples} samples", "listen --udp 127.0.0.1:{port} --count {samples}"),
-    ("{seconds} s", "convert recording --out tables"),
-    ("{seconds} s", "report recording --out report.html"),
-    ("{images} images", "collect eyes --port 0"),
-    ("{images} images", "train eyes --fine-tune --steps 3 --device cpu --out trained"),
-    ("{images} images", "evaluate eyes"),
-    ("{images} images", "export --images eyes --precision fp16 --out exported"),
-    ("{frames} frames", "bench --eye eye.mp4 --seconds 0.2 --backend onnxruntime"),
-    ("{megabytes} MB", "bundle"),
-    ("{megabytes} MB", "flash --rootfs rootfs --bundle headset.tar"),
-    ("{frames} frames", "EyeTracker.track"),
-    ("{samples} samples", "GazeReader.udp"),
-    ("{frames} samples", "GazeMapper.map"),
-    ("{seconds} s", "find_events"),
-    ("{images} frames", "VirtualHeadset.pixels"),
-]
-WITHOUT_INPUT = ["--help", "cameras", "doctor", "marker", "control status", "demo --seconds 1"]
-# What stands for a name above, as imports and work.
-PYTHON = {
-    "bundle": (
-        "from export import archive, bundle, targets, wheels",
-        "bundle.add_models(folder := Path('parts'), None)\n"
-        "wheels.write_own_wheel(folder / 'wheels')\n"
-        "archive.pack(archive.seal(folder, targets.TARGETS['6']), Path('headset.tar'))",
-    ),
-    "EyeTracker.track": (
-        "from edge import EyeTracker; from edge.sources.footage import open_footage",
-        "tracker = EyeTracker()\nfor it in open_footage('eye.mp4'): tracker.track(it.pixels)",
-    ),
-    "GazeReader.udp": (
-        "from firmware_bridge import GazeReader",
-        "for _ in zip(range({samples}), GazeReader.udp({port}, '127.0.0.1')): pass",
-    ),
-    "GazeMapper.map": (
-        "from calibration.mapper import GazeMapper; from edge.calibrating import files\n"
-        "from firmware_bridge.sample import EyeSample, EyeState",
-        "mapper = GazeMapper(files.load_calibration(Path('ana.json')))\n"
-        "eye = EyeSample(EyeState.OPEN, 96, 96, confidence=1)\n"
-        "for _ in range({frames}): mapper.map(eye, eye)",
-    ),
-    "find_events": (
-        "from edge.recording import reader; from edge.tracking.events import find_events",
-        "it = reader.open_recording(Path('recording'))\n"
-        "list(find_events(it.samples(), it.scene_lens, it.lens_known))",
-    ),
-    "VirtualHeadset.pixels": (
-        "from edge.simulator.headset import VirtualHeadset",
-        "headset = VirtualHeadset()\nfor n in range({images}): headset.pixels('right', n / 60)",
-    ),
-}
 # A process starts with its parent's peak memory, so the parent has to be a small one.
 LAUNCHER = """import os, signal, sys, time
 signal.signal(signal.SIGINT, lambda *_: None)
@@ -172,12 +111,36 @@ def make_inputs(folder: Path, sizes: dict[str, int]) -> None:
     save_calibration(folder / "ana.json", true_calibration(192))
 
 
+def make_face_inputs(folder: Path, sizes: dict[str, int], data: Path) -> None:
+    labels = read_face_labels(data / "faces/london")
+    made_inputs.write_face_video(folder / "face.mp4", labels[0], sizes["face_frames"])
+    made_inputs.write_face_folder(folder / "faces", labels, sizes["faces"])
+    shutil.copy(next(data.glob("faces/detector/*.onnx")), folder / "yunet.onnx")
+    shutil.copytree(FACE_MODELS, folder / "face-models")
+
+
+def make_eye_recordings(inputs: dict[Path, dict[str, int]]) -> None:
+    first, *others = (folder / "two-eyes" for folder in inputs)
+    processing.write_round(first)
+    for other in others:
+        shutil.copytree(first, other)
+    for folder, sizes in inputs.items():
+        processing.set_length(folder / "two-eyes", sizes["eye_seconds"])
+
+
+def title_of(case: str) -> str:
+    """Its words, without those that only say where things are or for how long to run."""
+    plain = r" --(out|port|udp|seconds|count|face-detector|images|targets|intrinsics|bundle) \S+"
+    return re.sub(plain, "", case).replace("--backend onnxruntime:", "")[:TITLE_WIDTH]
+
+
 @contextmanager
 def partner(case: str, port: int) -> Iterator[None]:
     """The daemon or the stream that a case talks to, if any."""
-    if case.startswith("control"):
-        with closing(Daemon("--eye", "sim:eye_hz=5", "--udp", f"127.0.0.1:{port}")) as daemon:
-            daemon.ask("status")
+    if case.startswith(("control", "GazeClient")):
+        with closing(Daemon("--eye", "sim:eye_hz=20", "--console", port)) as daemon:
+            while not daemon.ask("status")["healthy"]:
+                time.sleep(0.05)
             yield
     elif case.startswith(("listen", "GazeReader")):
         sending = threading.Thread(target=_send, args=(port, done := threading.Event()))
@@ -221,10 +184,14 @@ def track_against_its_parts(folder: Path, count: int) -> str:
 
 @click.command(help=__doc__)
 @click.option("--times", type=click.FloatRange(0, 10), default=10, help="The large input's factor.")
-@click.option("--only", multiple=True, metavar="NAME", help="Such as track, or GazeMapper.map.")
-def main(times: float, only: tuple[str, ...]) -> None:
+@click.option("--only", multiple=True, metavar="WORD", help="Such as track, int8 or GazeMapper.")
+@with_real_data
+def main(times: float, only: tuple[str, ...], data: Path | None) -> None:
+    cases = [*(("", case) for case in WITHOUT_INPUT), *WITH_INPUT, *(WITH_FACES if data else ())]
+    cases = [it for it in cases if not only or any(word in it[1] for word in only)]
+    failed = []
     large = {key: max(round(times * usual), small) for key, (small, usual) in SIZES.items()}
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+    with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     with TemporaryDirectory() as scratch:
@@ -233,21 +200,27 @@ def main(times: float, only: tuple[str, ...]) -> None:
         inputs = {Path(scratch, "small"): SMALL, Path(scratch, "large"): large}
         for folder, sizes in inputs.items():
             make_inputs(folder, sizes)
-        click.echo(f"{'':24}start-up" + f"{'input':>16}  time, s  CPU, s  peak MB" * 2)
-        for size, case in [*(("", case) for case in WITHOUT_INPUT), *WITH_INPUT]:
-            name, *words = case.split()
-            if only and name not in only:
-                continue
-            title = " ".join([name, *words[:1]])
-            row = f"{title:24}{start_up_s(case, Path(scratch)):8.2f}"
-            for folder, sizes in islice(inputs.items(), 2 if size else 1):
-                with partner(case, port):
-                    cost = measure(arguments_of(case, port=port, **sizes), folder)
-                row += "{:>16}{:9.2f}{:8.2f}{:9.0f}".format(size.format(**sizes), *cost)
+            if data and set(cases) & set(WITH_FACES):
+                make_face_inputs(folder, sizes, data)
+        if any("eye_seconds" in size for size, _ in cases):
+            make_eye_recordings(inputs)
+        click.echo(f"{'':{TITLE_WIDTH}}start-up" + f"{'input':>16}  time, s  CPU, s  peak MB" * 2)
+        for size, case in cases:
+            row = f"{title_of(case):{TITLE_WIDTH}}{start_up_s(case, Path(scratch)):8.2f}"
+            try:
+                for folder, sizes in islice(inputs.items(), 2 if size else 1):
+                    with partner(case, port):
+                        cost = measure(arguments_of(case, port=port, **sizes), folder)
+                    row += "{:>16}{:9.2f}{:8.2f}{:9.0f}".format(size.format(**sizes), *cost)
+            except click.ClickException as error:  # the other rows are still worth having
+                error.show()
+                failed.append(title_of(case))
             click.echo(row)
         if not only or "track" in only:
             frames = max(round(times / 10 * LONG_VIDEO_FRAMES), SMALL["frames"])
             click.echo(track_against_its_parts(Path(scratch, "small"), frames))
+    if failed:
+        raise click.ClickException(f"these failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

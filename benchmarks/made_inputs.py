@@ -1,6 +1,7 @@
-"""Input files of any length, drawn on the virtual headset."""
+"""Input files of any length, drawn on the virtual headset or made from photographs of faces."""
 
 import math
+import shutil
 from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
@@ -8,13 +9,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.faces import swaying
 from calibration.lens import Lens
 from edge.calibrating.files import save_lens
 from edge.calibrating.markers import checkerboard_image
-from edge.labels.eyes import Label, write_labels
+from edge.labels.eyes import LABELS, Label, write_labels
+from edge.labels.faces import FaceLabel
 from edge.simulator.behaviour import NINE_POINTS, POINT_S
 from edge.simulator.headset import VirtualHeadset
 from edge.simulator.scene import CAMERA_MATRIX, SCENE_INTRINSICS, SCENE_SIZE
+from edge.tracking.face.sample import COLUMNS
 from firmware_bridge.sample import EYES, EyeState
 
 HEADSET = VirtualHeadset("sim:task=points,blink_s=1000")
@@ -84,6 +88,21 @@ def write_board_video(path: Path, frames: int) -> None:
         warp = CAMERA_MATRIX @ plane @ squares_from_px
         views.append(cv2.warpPerspective(board, warp, SCENE_SIZE, borderValue=(255,)))
     _write_video(path, views, frames)
+
+
+def write_face_video(path: Path, label: FaceLabel, frames: int) -> None:
+    pictures = [cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) for pixels, _ in swaying(label)]
+    _write_video(path, pictures, frames)
+
+
+def write_face_folder(folder: Path, labels: list[FaceLabel], images: int) -> None:
+    """The same photographs again and again, under new names."""
+    (folder / "images").mkdir(parents=True)
+    rows = [["file", "subject", *COLUMNS]]
+    for index, label in enumerate(islice(cycle(labels), images)):
+        shutil.copyfile(label.path, folder / (name := f"images/{index}{label.path.suffix}"))
+        rows.append([name, label.subject, *map(str, label.points_px.ravel().tolist())])
+    (folder / LABELS).write_text("".join(",".join(row) + "\n" for row in rows))
 
 
 def _write_video(path: Path, pictures: list[np.ndarray], frames: int) -> None:
