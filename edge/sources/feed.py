@@ -27,10 +27,12 @@ RETRY_S = (0.1, 0.2, 0.5, 1.0)
 RATE_FRAMES = 64
 # A file's frames come in a burst after any hiccup of the machine, and are worth catching up with.
 FILE_FRAMES = 20
+# So are a fast camera's, for as long as a frame of one at 200 Hz may wait: 2 more at 500 Hz.
+LIVE_FRAMES, LIVE_BEHIND_NS = 4, 4_500_000
 
 
 class Feed:
-    """Keeps the newest `depth` frames, and calls `wake` from its thread whenever there is news."""
+    """Keeps the newest frames, and calls `wake` from its thread whenever there is news."""
 
     def __init__(
         self,
@@ -55,7 +57,10 @@ class Feed:
         self._wake = wake
         self._file = settings.is_file
         self._live = settings.is_live
-        self._waiting: deque[Frame] = deque(maxlen=depth or (FILE_FRAMES if self._file else 1))
+        self._keeps_up = not (depth or self._file)
+        self._waiting: deque[Frame] = deque(
+            maxlen=depth or (FILE_FRAMES if self._file else LIVE_FRAMES)
+        )
         self._times_ns: deque[int] = deque(maxlen=RATE_FRAMES)
         self._retries = self._expected_ns = 0
         self.lull = threading.Event()  # to be set when a sample has just been sent
@@ -67,7 +72,8 @@ class Feed:
         """The oldest waiting frame that is still fresh."""
         while self._waiting:
             frame = self._waiting.popleft()
-            if time.monotonic_ns() - frame.arrival_ns < STALE_NS:
+            overtaken = self._keeps_up and len(self._waiting) * self.period_ns > LIVE_BEHIND_NS
+            if not overtaken and time.monotonic_ns() - frame.arrival_ns < STALE_NS:
                 return frame
             self.dropped += 1
         return None
