@@ -33,7 +33,7 @@ from edge.pipeline.pipeline import Pipeline
 from edge.pipeline.rig import Headset
 from edge.pipeline.slippage import Slippage
 from edge.sources.footage import open_footage
-from edge.sources.stored import arrivals_of, turns
+from edge.sources.stored import arrivals_of, timed
 from firmware_bridge.sample import Eye, GazeSample
 
 VIEWS: dict[Eye, View] = {"right": View()}
@@ -87,10 +87,10 @@ def whole(backend: Backend, calibration: Calibration) -> Iterator[Callable[[Arri
 def measure(video: Path, backend: Backend, pye3d: Path) -> list[float]:
     """Milliseconds for a frame, of gazed, Detector2D and pye3d, and the percentage with gaze."""
     with open_footage(video) as footage:
-        arrivals = [it for turn in turns({"right": footage}) for it in arrivals_of(turn)]
+        arrivals = arrivals_of(list(timed("right", iter(footage))))
     frames = [it.frame for it in arrivals]
-    timed = ((it.capture_ns / 1e9, it.pixels) for it in frames)
-    clip = tracked(timed, FOCAL_WIDTHS * frames[0].size[0], backend.models)
+    shown = ((it.capture_ns / 1e9, it.pixels) for it in frames)
+    clip = tracked(shown, FOCAL_WIDTHS * frames[0].size[0], backend.models)
     detect, ours_s, theirs_s, valid = open_peers()["Detector2D"], 0.0, 0.0, 0
     with whole(backend, calibration_of(clip, frames)) as process:
         for start in range(0, len(frames), TURN_FRAMES):
