@@ -1,10 +1,8 @@
 // The Record buttons, and word of how each recording ended, wherever the page is scrolled to.
 
-import { $, element, say, sleep } from "/shared/api.js";
+import { $, element, say } from "/shared/api.js";
 import { clock, showList } from "./recordings.js";
 import { command } from "./widgets.js";
-
-const DOUBLE_TAP_MS = 400;
 
 let recording = null;
 let told = "";
@@ -38,15 +36,15 @@ function tell(tone, ...words) {
   $("ended").hidden = false;
 }
 
-let asking = false; // a second tap must not meet a refusal, or undo the first
+let asking = "";
 
-async function toggle() {
-  if (asking || !recording) return;
-  asking = true;
-  const name = $("recording-name").value;
-  const done = await (recording.active ? command("stop_recording") : command("start_recording", { name }));
-  if (done) await sleep(DOUBLE_TAP_MS);
-  asking = false;
+/** The second half of a double tap must not meet a refusal, or undo the first. */
+async function toggle(event) {
+  const request = recording?.active ? "stop_recording" : "start_recording";
+  if (event?.detail > 1 || asking === request) return;
+  asking = request;
+  await command(request, recording?.active ? {} : { name: $("recording-name").value });
+  asking = "";
 }
 
 $("record").onclick = toggle;

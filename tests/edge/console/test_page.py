@@ -55,7 +55,8 @@ def test_fitting_calibrating_and_recording_on_a_desktop(tmp_path):
             browser.shows(f"{eye} .pill", "open")
             browser.until(lambda eye=eye: browser.find(f"{eye} .advice").text.count("✓") == 3)
         for camera in ("#scene", "#right", "#left"):
-            assert browser.execute_script(COLOURS, browser.find(f"{camera} canvas")) > 100
+            canvas = browser.find(f"{camera} canvas")
+            browser.until(lambda canvas=canvas: browser.execute_script(COLOURS, canvas) > 100)
         browser.shows("#stream", "640 × 480")
         assert "onnxruntime" in browser.find("#backend").text
         assert not browser.find("#validate").is_enabled()
