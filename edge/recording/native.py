@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
@@ -132,8 +133,8 @@ class NativeRecording(Recording):
     def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:
         with (self.folder / layout.video_name(camera)).open("rb") as video:
             for index, entry in enumerate(self._entries(camera)):
-                video.seek(entry.offset)
-                yield Shot(index, None, "", self.seconds(entry.capture_ns), video.read(entry.size))
+                jpeg = os.pread(video.fileno(), entry.size, entry.offset)
+                yield Shot(index, None, "", self.seconds(entry.capture_ns), jpeg)
 
     def _entries(self, camera: CameraName) -> Iterator[layout.IndexEntry]:
         """After a crash the index may be ahead of the video."""
