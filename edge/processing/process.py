@@ -34,8 +34,8 @@ from edge.recording.writer import RecordingWriter
 from edge.sources.footage import recorded_view
 from edge.sources.run import Run
 from edge.sources.second_pass import Held, completed
-from edge.sources.tracked import Seen, StoredCamera
-from edge.sources.workers import EYE_FIELDS, UnreadableFootage, Worker, cores
+from edge.sources.tracked import EYE_FIELDS, Seen, StoredCamera
+from edge.sources.workers import UnreadableFootage, Worker
 from firmware_bridge.channels import values_of
 from firmware_bridge.sample import EYES, Eye, NoGaze
 
@@ -93,10 +93,8 @@ class _Tracking:
     """A damaged eye is done without from there on, as long as the other is sound."""
 
     def __init__(self, cameras: Sequence[StoredCamera], work: Path, stack: ExitStack) -> None:
-        self.cameras, self._stack, ahead = cameras, stack, cores() > len(cameras)
-        self._workers = [
-            stack.enter_context(closing(Worker(it, work / it.name, ahead))) for it in cameras
-        ]
+        self.cameras, self._stack = cameras, stack
+        self._workers = [stack.enter_context(closing(Worker(it, work / it.name))) for it in cameras]
         self._damaged: set[Eye] = set()
         if count := sum(worker.frames_before for worker in self._workers):
             log.warning("Going on from the %s frames that were tracked already.", f"{count:,}")

@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from tqdm import tqdm
@@ -17,17 +16,18 @@ from edge.files.tables import as_text
 from edge.inference.backends import settled_backend
 from edge.pipeline.eye_model import MEASURES, pupil_of
 from edge.pipeline.rig import FIT_COLUMNS, GAZE_COLUMNS, Rig
+from edge.sources.beside import tracked_beside
 from edge.sources.footage import open_footage, recorded_view, recording_at
 from edge.sources.run import Run, Schedule
 from edge.sources.second_pass import Held, completed
 from edge.sources.tracked import Seen, StoredCamera, tracked
-from edge.sources.workers import Worker, cores
+from edge.sources.workers import cores
 from firmware_bridge.sample import EYES, Eye, GazeSample
 
 log = logging.getLogger(__name__)
 
 FRAME_COLUMNS = ("frame", "file", "time_s")
-WORTH_A_WORKER = 5000  # frames; for fewer, starting it takes longer than it saves
+WORTH_A_PROCESS = 5000  # frames; for fewer, starting it takes longer than it saves
 
 
 @dataclass(frozen=True)
@@ -135,12 +135,8 @@ class _Tracking:
         self._stack.close()
 
     def _seen(self, camera: StoredCamera, count: int | None) -> Iterator[Seen]:
-        enter = self._stack.enter_context
-        if not camera.rig.worn or cores() < 2 or (count or 0) < WORTH_A_WORKER:
-            return enter(closing(tracked(camera)))
-        journal = Path(enter(TemporaryDirectory()), "pupils")
-        worker = enter(closing(Worker(camera, journal, ahead=cores() > len(self._cameras))))
-        return enter(closing(worker.seen()))
+        beside = camera.rig.worn and cores() > 1 and (count or 0) >= WORTH_A_PROCESS
+        return self._stack.enter_context(closing((tracked_beside if beside else tracked)(camera)))
 
 
 def _while_readable(seen: Iterator[Seen], eye: Eye) -> Iterator[Seen]:

@@ -11,6 +11,7 @@ from edge.files.journal import Journal
 from edge.files.shots import batches
 from edge.pipeline.eye_model import Hindsight, Pupil
 
+CATCHING_UP = 2  # batches out for each that comes in; a whole chapter would keep a tracker waiting
 # A row, its time, and a pupil for each hindsight: None for an eye that has no frame.
 Held = tuple[Any, int, Sequence[Pupil | None]]
 Completed = tuple[Any, list[tuple | None]]  # the row, and the measures of each of those pupils
@@ -39,11 +40,11 @@ def completed(
             except (ValueError, OSError, KeyboardInterrupt) as error:
                 failure = error
             settled_ns = min((it.settled_ns for it in hindsights), default=inf)
-            while (oldest := oldest or next(journal.batches(), None)) and (
-                max(time_ns for _, time_ns, _ in oldest) < settled_ns
-            ):
-                yield from measured(oldest)
-                oldest = None
+            for _ in range(CATCHING_UP):
+                oldest = oldest or next(journal.batches(), None)
+                if oldest and max(time_ns for _, time_ns, _ in oldest) < settled_ns:
+                    yield from measured(oldest)
+                    oldest = None
         for hindsight in hindsights:
             hindsight.finish()
         yield from measured(oldest or ())

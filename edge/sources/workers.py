@@ -10,12 +10,10 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import fields
 from functools import cached_property
 from itertools import islice
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +25,12 @@ from edge.core.processes import end_with_parent, python_command
 from edge.files.journal import Journal
 from edge.files.shots import Shot, batches
 from edge.sources.footage import open_footage
-from edge.sources.tracked import Seen, StoredCamera, tracked
-from firmware_bridge.sample import EyeSample, EyeState
+from edge.sources.tracked import Seen, StoredCamera, eye_from_values, tracked, values_of_eye
 
 LEAD_IN_FRAMES = 10_000  # longer than a tracker remembers; they are tracked again after a stop
 POLL_S = 0.05
+NICENESS = 3  # or the one process that reads them all would be left to finish on one core
 RECENT_SHOTS = 8
-EYE_FIELDS = tuple(field.name for field in fields(EyeSample))
-_STATES = {state.value: state for state in EyeState}
-_values_of = attrgetter(*EYE_FIELDS)
 
 
 class UnreadableFootage(ValueError):
@@ -49,10 +44,27 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def start_child(module: str, orders: object, files: Sequence[int] = ()) -> subprocess.Popen[bytes]:
+    """Runs that module's `main`. The child inherits a mask that leaves Ctrl-C to this process."""
+    command, pipe = python_command(module, "main", pickle.dumps(orders).hex()), subprocess.PIPE
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, pass_fds=files)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def cut_short(camera: StoredCamera) -> RuntimeError:
+    return RuntimeError(
+        f"tracking of the {camera.name} eye was cut short, perhaps for lack of memory; "
+        "run the command again"
+    )
+
+
 class Worker:
     """It goes on from what the journal holds. An empty batch marks the camera's end."""
 
-    def __init__(self, camera: StoredCamera, path: Path, ahead: bool = False) -> None:
+    def __init__(self, camera: StoredCamera, path: Path) -> None:
         self.camera, self._path = camera, path
         self.frames_before, whole = 0, False
         with closing(Journal(path)) as journal:
@@ -61,14 +73,7 @@ class Worker:
             journal.drop_unread()
         self._process: subprocess.Popen[bytes] | None = None
         if not whole:
-            orders = pickle.dumps((camera, path, self.frames_before, ahead)).hex()
-            command = python_command(__name__, "main", orders)
-            # The child inherits the mask, which leaves Ctrl-C to this process.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                self._process = subprocess.Popen(command, stdout=subprocess.PIPE)
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            self._process = start_child(__name__, (camera, path, self.frames_before))
 
     def seen(self) -> Generator[Seen, None, None]:
         """From the first frame on, as they are tracked. It can be called again."""
@@ -79,7 +84,7 @@ class Worker:
                     yield Seen(time_ns, name, number, file, time_s)
                     continue
                 arrival = Arrival(name, _LazyFrame(pictures, number, time_ns, size), period_ns)
-                eyes = tuple([EyeSample(_STATES[it[0]], *it[1:]) for it in values])
+                eyes = tuple(map(eye_from_values, values))
                 yield Seen(time_ns, name, number, file, time_s, arrival, eyes, eyes[0])
 
     def close(self) -> None:
@@ -103,10 +108,7 @@ class Worker:
         process = self._process
         if process and process.stdout and process.returncode in _FAILURES:
             return _FAILURES[process.returncode](os.fsdecode(process.stdout.read()))
-        return RuntimeError(
-            f"tracking of the {self.camera.name} eye was cut short, perhaps for lack of memory; "
-            "run the command again"
-        )
+        return cut_short(self.camera)
 
 
 class _Pictures:
@@ -152,11 +154,12 @@ class _LazyFrame(Frame):
 
 def main() -> None:
     end_with_parent()
-    camera, path, first, ahead = pickle.loads(bytes.fromhex(sys.argv[1]))
+    os.nice(NICENESS)
+    camera, path, first = pickle.loads(bytes.fromhex(sys.argv[1]))
     lead_in, status = min(first, LEAD_IN_FRAMES), 3
     try:
         with closing(Journal(path)) as journal:
-            rows = map(_row, islice(tracked(camera, first - lead_in, ahead), lead_in, None))
+            rows = map(_row, islice(tracked(camera, first - lead_in, ahead=False), lead_in, None))
             for batch in filter(None, batches(rows, lambda _: 0)):
                 status = 4  # the journal's trouble must not pass for the footage's
                 journal.append(batch)
@@ -173,4 +176,4 @@ def _row(seen: Seen) -> tuple[Any, ...]:
     if seen.arrival is None:
         return *about, 0, None, ()
     _, frame, period_ns = seen.arrival
-    return *about, period_ns, frame.size, [_values_of(eye) for eye in seen.eyes]
+    return *about, period_ns, frame.size, [values_of_eye(eye) for eye in seen.eyes]

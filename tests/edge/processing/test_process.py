@@ -35,7 +35,7 @@ def test_pupils_gaze_fit_and_eye_model_are_those_of_track(recalibrated, monkeypa
         values |= {it: getattr(sample, it) for it in ("gaze_x", "gaze_y", "reason", "error_deg")}
         assert [row[header.index(name)] for name in values] == rows._cells(values.values())
 
-    monkeypatch.setattr(rows, "WORTH_A_WORKER", 0)
+    monkeypatch.setattr(rows, "WORTH_A_PROCESS", 0)
     monkeypatch.setattr(rows, "cores", lambda: 2)
     assert list(rows.rows(job)) == [header, *table]
 
