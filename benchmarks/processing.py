@@ -22,6 +22,7 @@ from edge.core.view import View
 from edge.recording import layout
 from edge.recording.writer import RecordingWriter
 from edge.simulator.headset import VirtualHeadset
+from edge.sources.pictures import RING_BYTES
 from firmware_bridge.sample import EYES, Eye, EyeSample, EyeState
 
 HZ, PERIOD_NS, ROUND_S, PEER_S = 200, 5_000_000, 12, 30
@@ -76,12 +77,13 @@ def run_gazed(source: Path, out: Path) -> tuple[float, float, float, str]:
         said = process.communicate()[0]
     if process.returncode:
         raise click.ClickException("gazed process failed")
+    peak_mb = sum(peaks_mb.values()) + len(EYES) * RING_BYTES / 2**20  # which no process maps
     cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
-    return time.monotonic() - started_s, cpu_s, sum(peaks_mb.values()), said.splitlines()[-1]
+    return time.monotonic() - started_s, cpu_s, peak_mb, said.splitlines()[-1]
 
 
-def peer_speed(python: Path, source: Path) -> float:
-    """In times real time, with a process for each eye, and without start-up or any output."""
+def run_peer(python: Path, source: Path) -> tuple[float, float]:
+    """Seconds and seconds of CPU, with a process for each eye, without start-up or output."""
     script = Path(__file__).with_name("pupil_peer.py")
     focal_px = HEADSET.eye_lens("right").camera_matrix[0][0]
     peers = [
@@ -94,7 +96,8 @@ def peer_speed(python: Path, source: Path) -> float:
     answers = [peer.communicate()[0] for peer in peers]
     if any(peer.returncode for peer in peers):
         raise click.ClickException(f"{python} needs pupil-detectors, pye3d and OpenCV")
-    return PEER_S / max(map(float, answers))
+    walls_s, cpus_s = zip(*(map(float, it.split()) for it in answers), strict=True)
+    return max(walls_s), sum(cpus_s)
 
 
 @click.command(help=__doc__)
@@ -111,12 +114,13 @@ def main(minutes: tuple[float, ...], peer: Path | None, frames: Path | None) -> 
             click.echo(said.partition(", to ")[0])
             click.echo(
                 f"{length:g} min in {wall_s:.1f} s ({cpu_s:.1f} s of CPU): "
-                f"{(speed := 60 * length / wall_s):.1f}× real time, {peak_mb:.0f} MB"
+                f"{60 * length / wall_s:.1f}× real time, {peak_mb:.0f} MB"
             )
             if peer:
-                theirs = peer_speed(peer, source)
+                their_s, their_cpu_s = (it * 60 * length / PEER_S for it in run_peer(peer, source))
                 click.echo(
-                    f"Detector2D and pye3d: {theirs:.2f}×; gazed is {speed / theirs:.1f}× that"
+                    f"Detector2D and pye3d, on {PEER_S} s: {60 * length / their_s:.2f}× real time; "
+                    f"{their_s / wall_s:.1f}× as long, with {their_cpu_s / cpu_s:.1f}× the CPU"
                 )
 
 

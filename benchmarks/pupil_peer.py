@@ -1,6 +1,6 @@
 """Pupil's two detectors on one eye of a recording, for `benchmarks.processing`.
 
-It runs in a Python of its own, since pye3d needs numpy 1, and prints the seconds that it took.
+It runs in a Python of its own, since pye3d needs numpy 1, and prints its wall and CPU seconds.
 """
 
 import csv
@@ -22,13 +22,13 @@ def main() -> None:
     video = Path(folder, f"{eye}.mkv").read_bytes()
     with Path(folder, f"{eye}_frames.csv").open() as file:
         frames = list(islice(csv.DictReader(file), int(count)))
-    started_s = time.monotonic()
+    started_s, cpu_s = time.monotonic(), time.process_time()
     for frame in frames:
         jpeg = np.frombuffer(video, np.uint8, int(frame["size"]), int(frame["offset"]))
         pixels = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
         datum = in_2d.detect(pixels) | {"timestamp": int(frame["capture_ns"]) / 1e9}
         in_3d.update_and_detect(datum, pixels)
-    print(time.monotonic() - started_s)
+    print(time.monotonic() - started_s, time.process_time() - cpu_s)
 
 
 if __name__ == "__main__":

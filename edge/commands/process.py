@@ -1,5 +1,6 @@
 """`gazed process`."""
 
+import gc
 from contextlib import closing
 from pathlib import Path
 
@@ -79,6 +80,7 @@ def process(
     references = recalibrate, points, between, intrinsics, fov, tolerance
     request = Request(calibration, *references, models, backend, face_detector)
     interrupt_on_ending()
+    gc.freeze()
     try:
         if len(tasks) == 1:
             click.echo("\n".join(batch.process(*tasks[0], request)))

@@ -29,13 +29,14 @@ from edge.processing.request import Request
 from edge.processing.wearers import sittings
 from edge.recording import layout
 from edge.recording.contents import Recording
+from edge.recording.ending import ending_of
 from edge.recording.reader import open_recording
 from edge.recording.writer import RecordingWriter
 from edge.sources.footage import recorded_view
 from edge.sources.run import Run
 from edge.sources.second_pass import Held, completed
 from edge.sources.tracked import EYE_FIELDS, Seen, StoredCamera
-from edge.sources.workers import UnreadableFootage, Worker
+from edge.sources.workers import Pace, UnreadableFootage, Worker
 from firmware_bridge.channels import values_of
 from firmware_bridge.sample import EYES, Eye, NoGaze
 
@@ -52,6 +53,8 @@ def process(source: Path, folder: Path, request: Request) -> list[str]:
         raise ValueError(f"{folder} lies in the recording itself; choose a folder outside it")
     if not (eyes := [eye for eye in EYES if eye in recording.cameras]):
         raise ValueError(f"{recording.folder} has no eye video, so there is nothing to track")
+    if (ending := ending_of(recording.folder)).state == "writing":
+        raise ValueError(f"{recording.folder} is still being recorded; stop the recording first")
     rig = rig_of(recording.from_webcam, request.face_detector)
     backend = settled_backend(request.backend, request.models or rig.shipped_models)
     model = {"folder": backend.models, **asdict(read_manifest(backend.models))}
@@ -76,7 +79,8 @@ def process(source: Path, folder: Path, request: Request) -> list[str]:
         output = stack.enter_context(closing(Output(folder, basis)))
         tracking = _Tracking(cameras, output.work, stack)
         plan = plan or recalibrated(recording, request, rig, tracking.reader, output.work)
-        about = _about(recording, backend, model, identity, plan.notes)
+        notes = [f"The original was cut short: {ending.reason}."] * bool(ending.reason) + plan.notes
+        about = _about(recording, backend, model, identity, notes)
         writer = RecordingWriter(folder, recording.start_ns, recording.start_unix_ns, about)
         stack.enter_context(closing(writer))
         reasons = _write(recording, plan, request, tracking, writer, output.work)
@@ -86,15 +90,17 @@ def process(source: Path, folder: Path, request: Request) -> list[str]:
         writer.flush()
         writer.sync()
         output.finish()
-    return [*plan.notes, f"Wrote {_counted(reasons)} to {folder}"]
+    return [*notes, f"Wrote {_counted(reasons)} to {folder}"]
 
 
 class _Tracking:
     """A damaged eye is done without from there on, as long as the other is sound."""
 
     def __init__(self, cameras: Sequence[StoredCamera], work: Path, stack: ExitStack) -> None:
-        self.cameras, self._stack = cameras, stack
-        self._workers = [stack.enter_context(closing(Worker(it, work / it.name))) for it in cameras]
+        self.cameras, self._stack, pace = cameras, stack, stack.enter_context(closing(Pace()))
+        self._workers = [
+            stack.enter_context(closing(Worker(it, work / it.name, pace))) for it in cameras
+        ]
         self._damaged: set[Eye] = set()
         if count := sum(worker.frames_before for worker in self._workers):
             log.warning("Going on from the %s frames that were tracked already.", f"{count:,}")
@@ -139,6 +145,7 @@ def _about(
 ) -> dict[str, Any]:
     settings = recording.info.get("settings")
     return {
+        **{key: recording.info[key] for key in ("wearer",) if key in recording.info},
         "gazed_version": __version__,
         "processed": {"from": recording.folder.resolve(), "identity": identity, "notes": notes},
         "settings": {**settings, "smoothing": False} if isinstance(settings, dict) else {},

@@ -22,7 +22,7 @@ from edge.processing.old_points import carried_over
 from edge.processing.output import digest
 from edge.processing.references import Bout
 from edge.processing.request import Request
-from edge.processing.wearers import Sitting, procedure_edges_s, sittings
+from edge.processing.wearers import Sitting, procedure_times_s, sittings
 from edge.recording import layout
 from edge.recording.contents import Recording
 from edge.recording.processed import pupil_folder_of
@@ -96,7 +96,7 @@ def _kinds_of_reference(
     yield references.stored_by_player(recording, span_s)
     filmed, earlier = references.stored_by_capture(recording, span_s)
     yield filmed
-    edges_s = [*(it.start_s for it in turns), *procedure_edges_s(recording)]
+    edges_s = [*(it.start_s for it in turns), *procedure_times_s(recording, "started", "stopped")]
     yield references.in_the_scene(recording, span_s, edges_s, work / f"markers-{digest(span_s)}")
     yield [] if request.between_s else earlier
 
@@ -106,16 +106,18 @@ def _planned(
 ) -> Plan:
     """A wearer's first calibration also holds earlier, where the check of the fit guards it."""
     schedule: list[tuple[float, Calibration | None]] = []
-    for number, (start_s, end_s, began_with) in enumerate(turns):
-        same = [n for n in made if began_with and turns[n].calibration == began_with]
+    recorded = recording.calibration_schedule()
+    for number, (start_s, end_s, wearer) in enumerate(turns):
+        same = [other for other in made if turns[other].wearer == wearer]
         if own := made.get(number) or (same and made[same[0]][:1]):
             schedule += [(start_s, own[0].calibration), *own[1:]]
             continue
-        recorded = [(recording.seconds(ns), it) for ns, it in recording.calibration_changes()]
-        schedule.append((start_s, began_with))
-        schedule += [it for it in recorded if start_s < it[0] < end_s and it[1] is not began_with]
-        outcome = "keeps the recorded calibration" if began_with else "has no new calibration"
-        notes.append(f"The wearer from {max(start_s, 0):.1f} s has no references, and {outcome}.")
+        began_with = next((it for time_s, it in reversed(recorded) if time_s <= start_s), None)
+        schedule += [(start_s, began_with), *(it for it in recorded if start_s < it[0] < end_s)]
+        notes.append(
+            f"The wearer from {max(start_s, 0):.1f} s has no usable references, and keeps any "
+            "calibration that was recorded."
+        )
     return Plan(schedule, notes)
 
 

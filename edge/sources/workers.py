@@ -3,34 +3,35 @@
 One tracker follows all of a camera's frames, so the results are those of `tracked`.
 """
 
+import gc
+import math
 import os
 import pickle
 import signal
+import struct
 import subprocess
 import sys
 import time
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edge.core.errors import describe
-from edge.core.frame import Arrival, Frame
-from edge.core.processes import end_with_parent, python_command
+from edge.core.frame import Arrival
+from edge.core.processes import end_with_parent, memory_file, python_command
 from edge.files.journal import Journal
-from edge.files.shots import Shot, batches
-from edge.sources.footage import open_footage
+from edge.files.shots import batches
+from edge.sources.pictures import LazyFrame, Pictures, Ring
 from edge.sources.tracked import Seen, StoredCamera, eye_from_values, tracked, values_of_eye
+from firmware_bridge.sample import EYES, Eye
 
 LEAD_IN_FRAMES = 10_000  # longer than a tracker remembers; they are tracked again after a stop
-POLL_S = 0.05
+POLL_S = 0.02
+LEAD_NS = 1e9  # of one eye over the other, in the recording's time
 NICENESS = 3  # or the one process that reads them all would be left to finish on one core
-RECENT_SHOTS = 8
 
 
 class UnreadableFootage(ValueError):
@@ -61,11 +62,31 @@ def cut_short(camera: StoredCamera) -> RuntimeError:
     )
 
 
+class Pace:
+    """Keeps the eyes' workers abreast. Linux would give one a whole core and the other a half."""
+
+    _TIMES = struct.Struct(f"{len(EYES)}d")
+
+    def __init__(self) -> None:
+        self.file = memory_file(self._TIMES.pack(*[math.inf] * len(EYES)))
+
+    def tell(self, eye: Eye, time_ns: float) -> None:
+        os.pwrite(self.file, packed := struct.pack("d", time_ns), len(packed) * EYES.index(eye))
+
+    def keep(self, eye: Eye, time_ns: float) -> None:
+        self.tell(eye, time_ns)
+        while time_ns > min(self._TIMES.unpack(os.pread(self.file, self._TIMES.size, 0))) + LEAD_NS:
+            time.sleep(POLL_S / 4)
+
+    def close(self) -> None:
+        os.close(self.file)
+
+
 class Worker:
     """It goes on from what the journal holds. An empty batch marks the camera's end."""
 
-    def __init__(self, camera: StoredCamera, path: Path) -> None:
-        self.camera, self._path = camera, path
+    def __init__(self, camera: StoredCamera, path: Path, pace: "Pace") -> None:
+        self.camera, self._path, self._ring = camera, path, Ring()
         self.frames_before, whole = 0, False
         with closing(Journal(path)) as journal:
             for batch in journal.batches():
@@ -73,17 +94,21 @@ class Worker:
             journal.drop_unread()
         self._process: subprocess.Popen[bytes] | None = None
         if not whole:
-            self._process = start_child(__name__, (camera, path, self.frames_before))
+            orders = camera, path, self.frames_before, pace, self._ring
+            self._process = start_child(__name__, orders, [pace.file, self._ring.file])
 
     def seen(self) -> Generator[Seen, None, None]:
         """From the first frame on, as they are tracked. It can be called again."""
         name = self.camera.name
-        with closing(Journal(self._path)) as journal, closing(_Pictures(self.camera)) as pictures:
+        with (
+            closing(Journal(self._path)) as journal,
+            closing(Pictures(self.camera, self._ring)) as pictures,
+        ):
             for time_ns, number, file, time_s, period_ns, size, values in self._rows(journal):
                 if size is None:
                     yield Seen(time_ns, name, number, file, time_s)
                     continue
-                arrival = Arrival(name, _LazyFrame(pictures, number, time_ns, size), period_ns)
+                arrival = Arrival(name, LazyFrame(pictures, number, time_ns, size), period_ns)
                 eyes = tuple(map(eye_from_values, values))
                 yield Seen(time_ns, name, number, file, time_s, arrival, eyes, eyes[0])
 
@@ -91,6 +116,7 @@ class Worker:
         if self._process:
             with self._process:
                 self._process.kill()
+        self._ring.close()
 
     def _rows(self, journal: Journal) -> Iterator[Any]:
         while True:
@@ -111,69 +137,34 @@ class Worker:
         return cut_short(self.camera)
 
 
-class _Pictures:
-    """Decodes only the frames that are asked for, which is quick while they come in order."""
-
-    def __init__(self, camera: StoredCamera) -> None:
-        self._camera, self._stack = camera, ExitStack()
-        self._recent: deque[Shot] = deque(maxlen=RECENT_SHOTS)
-        self._shots: Iterator[Shot] = iter(())
-
-    def at(self, number: int) -> np.ndarray:
-        recent, camera = self._recent, self._camera
-        if not recent or number < recent[0].index:
-            self.close()
-            footage = open_footage(camera.source, name=camera.name, packed=True)
-            self._shots = iter(self._stack.enter_context(footage))
-        recent.extend(islice(self._shots, max(number - (recent[-1].index if recent else -1), 0)))
-        shot = next((it.unpacked() for it in reversed(recent) if it.index == number), None)
-        if shot is None or shot.pixels is None:
-            raise ValueError(f"{camera.source} changed while it was read; run the command again")
-        return shot.pixels
-
-    def close(self) -> None:
-        self._recent.clear()
-        self._stack.close()
-
-
-class _LazyFrame(Frame):
-    """The check of the fit looks at only a few frames."""
-
-    def __init__(self, pictures: _Pictures, number: int, time_ns: int, size: Any) -> None:
-        self._pictures, self._size = pictures, size
-        self.capture_ns, self.arrival_ns, self.sequence = time_ns, time_ns, number
-
-    @cached_property
-    def pixels(self) -> np.ndarray:  # type: ignore[override]
-        return self._pictures.at(self.sequence)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._size
-
-
 def main() -> None:
     end_with_parent()
     os.nice(NICENESS)
-    camera, path, first = pickle.loads(bytes.fromhex(sys.argv[1]))
+    gc.freeze()  # or every full collection would walk through all that was imported
+    camera, path, first, pace, ring = pickle.loads(bytes.fromhex(sys.argv[1]))
     lead_in, status = min(first, LEAD_IN_FRAMES), 3
     try:
         with closing(Journal(path)) as journal:
-            rows = map(_row, islice(tracked(camera, first - lead_in, ahead=False), lead_in, None))
+            seen = tracked(camera, first - lead_in, ahead=False)
+            rows = (_row(it, ring) for it in islice(seen, lead_in, None))
             for batch in filter(None, batches(rows, lambda _: 0)):
                 status = 4  # the journal's trouble must not pass for the footage's
                 journal.append(batch)
+                pace.keep(camera.name, batch[-1][0])
                 status = 3
             status = 4
             journal.append(())
     except (ValueError, OSError, RuntimeError, MemoryError) as error:
         sys.stdout.buffer.write(os.fsencode(describe(error)))
         sys.exit(status if isinstance(error, ValueError | OSError) else 5)
+    finally:
+        pace.tell(camera.name, math.inf)
 
 
-def _row(seen: Seen) -> tuple[Any, ...]:
+def _row(seen: Seen, ring: Ring) -> tuple[Any, ...]:
     about = seen.time_ns, seen.number, seen.file, seen.time_s
     if seen.arrival is None:
         return *about, 0, None, ()
     _, frame, period_ns = seen.arrival
+    ring.put(seen.number, frame.pixels)
     return *about, period_ns, frame.size, [values_of_eye(eye) for eye in seen.eyes]

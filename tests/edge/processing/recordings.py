@@ -34,10 +34,10 @@ def frames_of(wearer, start_s=0):
     return [(name, it.capture_ns, it.sequence, jpeg_of(it.pixels)) for name, it in frames]
 
 
-def write_ours(folder, frames, calibrations=()):
+def write_ours(folder, frames, calibrations=(), notices=(), **about):
     """It has no samples, since nothing may be taken from them."""
     folder.mkdir(parents=True)
-    about = {"settings": {"cameras": {name: {"source": "sim:"} for name in (*EYES, "scene")}}}
+    about |= {"settings": {"cameras": {name: {"source": "sim:"} for name in (*EYES, "scene")}}}
     with closing(RecordingWriter(folder, START_NS, UNIX_NS, about)) as writer:
         for camera, capture_ns, sequence, jpeg in frames:
             writer.add_frame(camera, jpeg, capture_ns, sequence)
@@ -46,6 +46,8 @@ def write_ours(folder, frames, calibrations=()):
         )
         for time_s, calibration in calibrations:
             writer.add_calibration(calibration, START_NS + time_s * 10**9)
+        for subject, time_s, details in notices:
+            writer.add_notice(StoredNotice(subject, START_NS + time_s * 10**9, details))
         writer.flush()
     return folder
 

@@ -10,6 +10,7 @@ from edge.calibrating.circles import CircleFinder
 from edge.calibrating.seat import UNKNOWN_FIT_DEG
 from edge.processing.process import process
 from edge.processing.request import Request
+from edge.processing.wearers import sittings
 from edge.recording.reader import open_recording
 from edge.recording.report import page
 from edge.recording.summary import Summary
@@ -51,6 +52,19 @@ def test_each_wearer_gets_a_calibration_of_their_own(tmp_path):
     assert [time_ns for time_ns, _ in made] == [START_NS + s * 10**9 for s, _ in changes]
     for wearer, start_s in ((0, 0), (1, SECONDS), (0, 2 * SECONDS)):
         assert error_deg(tmp_path / "out", wearer, (start_s, start_s + SECONDS)) < 0.5
+
+
+def test_a_named_wearers_turn_begins_with_their_calibration(tmp_path):
+    notices = [
+        ("calibration.started", 2, {"wearer": "ben"}),
+        ("calibration.successful", 5, {}),
+        ("wearer.changed", 5, {"wearer": "ben"}),
+        ("wearer.changed", 9, {"wearer": "ana"}),
+    ]
+    source = recordings.write_ours(tmp_path / "in", frames_of(0)[:9], (), notices, wearer="ana")
+    process(source, tmp_path / "out", Request())
+    expected = [(-np.inf, 2, "ana"), (2, 9, "ben"), (9, np.inf, "ana")]
+    assert sittings(open_recording(tmp_path / "out")) == expected
 
 
 def test_a_refusal_names_its_cause_and_costs_no_second_tracking(uncalibrated, tmp_path, caplog):
