@@ -1,4 +1,7 @@
 import json
+from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -6,11 +9,17 @@ import pytest
 
 from benchmarks import daemon_rig as rig
 from edge.calibrating.files import save_calibration
+from edge.core.view import View
 from edge.pipeline.rig import Headset
 from edge.recording.layout import CALIBRATION_CHANGED, NOTICES, StoredNotice, line_from_notice
+from edge.sources.beside import tracked_beside
+from edge.sources.pictures import Ring
 from edge.sources.rows import Job, rows
+from edge.sources.second_pass import completed
+from edge.sources.tracked import StoredCamera, tracked
 from firmware_bridge.sample import EYES
 from tests.edge.pipeline.test_pipeline import record
+from tests.eyes import labelled_folder
 
 TIMES_S = np.arange(8) / 100
 
@@ -61,3 +70,38 @@ def test_an_eye_that_the_recordings_calibration_lacks_keeps_its_pupils(calibrati
     save_calibration(file := tmp_path / "ana.json", one_eyed)
     with pytest.raises(ValueError, match=r"ana\.json does not apply: it is for the right eye"):
         table(folder, camera="left", calibration=file)
+
+
+def test_a_tracker_in_another_process_gives_the_rows_before_an_error(tmp_path):
+    labelled_folder(tmp_path / "eyes", 70)
+    (tmp_path / "eyes/66.png").write_bytes(b"cut")
+    camera, found = StoredCamera(tmp_path / "eyes", "right", View(), Headset()), [[], []]
+    for track, eyes in zip((tracked, tracked_beside), found, strict=True):
+        with pytest.raises(ValueError, match=r"66\.png"):
+            eyes.extend(seen.eyes for seen in track(camera))
+    assert found[0] == found[1] and len(found[0]) == 66
+    with pytest.raises(ValueError, match="reaches outside"):
+        list(tracked_beside(replace(camera, view=View(crop=(0, 0, 999, 999)))))
+
+
+def test_a_ring_gives_only_frames_that_it_still_holds(monkeypatch):
+    monkeypatch.setattr("edge.sources.pictures.RING_BYTES", 500)
+    with closing(Ring()) as ring:
+        for number in range(6):
+            ring.put(number, np.full((10, 10), number, np.uint8))
+        kept = [ring.get(number, (10, 10)) for number in range(7)]
+    assert [it if it is None else it.mean() for it in kept] == [None, None, 2, 3, 4, 5, None]
+
+
+def test_rows_come_out_in_order_once_their_chapter_has_ended():
+    def held():
+        for number in range(1000):
+            hindsight.settled_ns = 300 * (number // 300)
+            given.append(number)
+            yield number, number, [(number,)]
+
+    given = []
+    hindsight = SimpleNamespace(read=lambda pupil, _: pupil, finish=lambda: None)
+    out = [(row, measures, len(given)) for row, measures in completed(held(), [hindsight])]
+    assert [it[:2] for it in out] == [(number, [(number,)]) for number in range(1000)]
+    assert all(by >= min(300 * (row // 300 + 1), 1000) for row, _, by in out) and out[0][2] < 400
