@@ -21,6 +21,7 @@ START_NS, UNIX_NS, PUPIL_START_S = 5_000 * 10**9, 1_800_000_000 * 10**9, 5_000.0
 SECONDS = 7
 
 
+@cache
 def headset_of(wearer):
     return VirtualHeadset(
         f"sim:wearer={wearer},eye_hz=40,scene_hz=20,blink_s=3,start_ns={START_NS}"

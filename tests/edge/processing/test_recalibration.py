@@ -31,6 +31,9 @@ def error_deg(folder, wearer=0, span_s=(0, SECONDS)):
 
 
 def test_our_marker_gives_the_truth_at_the_original_times(uncalibrated, recalibrated):
+    def truth(sample):
+        return headset_of(0).truth((sample.capture_ns - START_NS) / 1e9)
+
     assert error_deg(recalibrated) <= 0.3
     before, after = open_recording(uncalibrated), open_recording(recalibrated)
     assert (after.start_ns, after.start_unix_ns) == (before.start_ns, before.start_unix_ns)
@@ -38,6 +41,10 @@ def test_our_marker_gives_the_truth_at_the_original_times(uncalibrated, recalibr
     samples = list(after.samples())
     assert [it.capture_ns for it in samples] == before.frame_times("right").tolist()
     assert [it.scene_frame for it in samples[:5]] == [0, 0, 1, 1, 2]
+    shut_ns = [it.capture_ns for it in samples if truth(it).openness < 0.05]
+    blinks = [it for it in after.find_events() if it.kind == "blink"]
+    assert len(blinks) == 1 + sum(np.diff(shut_ns) > 1e8) > 1
+    assert all(any(0 <= ns - it.onset_ns <= it.duration_ns for it in blinks) for ns in shut_ns)
     assert set(after.calibration_at(0).memories) == {"left", "right"}
     assert np.median([it.point_z_mm for it in samples if it.point_z_mm]) == pytest.approx(1200, 0.2)
 
