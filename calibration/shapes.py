@@ -21,7 +21,7 @@ MIN_LOOKS, MAX_LOOKS = 8, 64
 FIT_STEPS, LOCATING_STEPS = 12, 4
 SHARED_ERROR = 0.4  # the part of a shape's misfit that no number of looks averages away
 FLOOR_PX = 0.3
-Positive = Annotated[float, Field(gt=0, le=1e6)]
+Positive = Annotated[float, Field(ge=1e-3, le=1e6)]
 
 
 class Shapes(Stored):

@@ -18,7 +18,7 @@ NEARBY = 0.5  # of a marked surface's size: tags further outside belong to somet
 SQUARE = np.array([(0.0, 0.0), (1, 0), (1, 1), (0, 1)])  # the order of every four corners
 
 Unit = Literal["px", "mm"]
-Extent = Annotated[float, Field(gt=0, le=100_000)]
+Extent = Annotated[float, Field(gt=0.001, le=100_000)]
 Quad = tuple[Point, Point, Point, Point]
 Tags = Mapping[int, np.ndarray]  # the (4, 2) corners of each tag's black square
 

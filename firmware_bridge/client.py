@@ -89,6 +89,8 @@ class GazeClient:
     def to_headset_ns(self, time_s: float | None = None) -> int:
         """With no time, that of this call."""
         time_s = self._console.clock() if time_s is None else time_s
+        if not math.isfinite(time_s * 1e9):
+            raise ValueError(f"{time_s} is not a time; give seconds on the client's clock")
         self._synchronise()
         return round((time_s + self._console.offset.offset_s) * 1e9)
 
@@ -206,7 +208,11 @@ class GazeClient:
 
     def _ask(self, name: str, body: Any = None) -> Any:
         with self._console.connected(self._patience_s) as connection:
-            return json.loads(self._console.request(connection, name, body))
+            answer = self._console.request(connection, name, body)
+        try:
+            return json.loads(answer)
+        except (ValueError, RecursionError):
+            raise self._console.stranger() from None
 
     def _follow(
         self, query: str, unpack: Callable[[bytes], Iterable[_Item]], timeout_s: float | None

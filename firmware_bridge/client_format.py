@@ -39,8 +39,13 @@ def unpack_samples(data: bytes) -> list[GazeSample]:
 def unpack_frames(data: bytes) -> Iterator[PackedFrame]:
     start = 0
     while start < len(data):
-        capture_ns, exposure_ns, number, width, height, *lengths = _FRAME.unpack_from(data, start)
         first = start + _FRAME.size
+        header = data[start:first].ljust(_FRAME.size)
+        capture_ns, exposure_ns, number, width, height, *lengths = _FRAME.unpack(header)
         middle, start = first + lengths[0], first + sum(lengths)
+        if start > len(data):
+            raise ValueError(
+                "the headset sent a damaged frame; install the same gazed at both ends"
+            )
         parts = data[first:middle], data[middle:start]
         yield PackedFrame(capture_ns, exposure_ns, number, width, height, *parts)

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 MEMORY_S = 5.0  # crystals drift apart by about a quarter of a millisecond in this time
-MIN_EXCHANGES = 12
+MIN_EXCHANGES, MAX_EXCHANGES = 12, 2000
 JUMP_S = 0.002
 
 
@@ -24,7 +24,7 @@ class ClockOffset:
 
     def __init__(self) -> None:
         self.offset_s = self.error_s = 0.0
-        self._bounds: deque[_Bounds] = deque()
+        self._bounds: deque[_Bounds] = deque(maxlen=MAX_EXCHANGES)
         self._lock = threading.Lock()
 
     def add(self, asked_s: float, received_s: float, answered_s: float, heard_s: float) -> None:

@@ -1,6 +1,7 @@
 """Requests to the daemon's console. They also keep track of the headset's clock."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -13,6 +14,8 @@ from firmware_bridge.clock import ClockOffset
 
 USUAL_PORT = 8080
 ANSWER_S, RETRY_S = 5.0, 0.2
+MAX_ANSWER_BYTES = 2**28  # all the scene frames that a daemon keeps, at their largest
+_STAMPS = re.compile(r"(-?\d{1,19}), ?(-?\d{1,19})")
 SETTLING_EXCHANGES, SETTLE_S = 50, 3.0
 
 
@@ -56,15 +59,25 @@ class Console:
             connection.request(method, f"/api/{name}", text, self._headers)
             response = connection.getresponse()
             heard_s = self.clock()
+            if response.length is None or response.length > MAX_ANSWER_BYTES:  # such as a camera
+                raise self.stranger()
             data = response.read()
         except (OSError, HTTPException) as error:
             raise self._no_answer(error) from None
         if response.status != 200:
             raise ValueError(self._refusal(response.status, data))
-        if stamps := response.getheader(CLOCK_HEADER):
-            received_s, answered_s = (int(stamp) / 1e9 for stamp in stamps.split(","))
+        if stamps := _STAMPS.fullmatch(response.getheader(CLOCK_HEADER, "")):
+            received_s, answered_s = (int(stamp) / 1e9 for stamp in stamps.groups())
             self.offset.add(asked_s, received_s, answered_s, heard_s)
+        elif name == "clock":
+            raise self.stranger()
         return data
+
+    def stranger(self) -> ValueError:
+        return ValueError(
+            f"{self._host}:{self._port} does not answer as this gazed does; check the address, "
+            "and install the same gazed at both ends"
+        )
 
     def settle(self, connection: HTTPConnection) -> None:
         """At first, when nothing waits yet, the clock gets more exchanges than it must have."""
@@ -86,6 +99,6 @@ class Console:
 
     def _refusal(self, status: int, data: bytes) -> str:
         try:
-            return json.loads(data)["error"]
-        except (ValueError, LookupError, TypeError):
+            return str(json.loads(data)["error"])
+        except (ValueError, LookupError, TypeError, RecursionError):
             return f"{self._host}:{self._port} answered {status}; check that this gazed runs there"

@@ -137,7 +137,7 @@ def _refusal(error: ValidationError, name: str) -> str:
     if first["loc"][:1] == ("name",):
         return f"{name[:40]!r} cannot name a surface; use up to 32 letters a-z, digits, - and _"
     if first["loc"][:1] == ("size",):
-        return "a surface's width and height must be above 0 and at most 100000"
+        return "a surface's width and height must be above 0.001 and at most 100000"
     return first["msg"].removeprefix("Value error, ")
 
 

@@ -36,6 +36,7 @@ def spoil(tree, data, wrong=values):
 
 
 def check_results_or_messages(folder):
+    shutil.rmtree(folder.with_name("tables"), ignore_errors=True)
     for command, out in (("convert", "tables"), ("report", "report.html")):
         arguments = [command, str(folder), "--out", str(folder.with_name(out))]
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
