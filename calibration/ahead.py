@@ -30,15 +30,17 @@ class SeenEye(NamedTuple):
     earlier_px: np.ndarray  # (n, 2) pupils at instants that the eyes share; NaN if unseen
 
 
-def maps_from_look(eyes: Mapping[Eye, SeenEye]) -> dict[Eye, EyeMap]:
-    maps = {name: _level_map(eye) for name, eye in eyes.items()}
-    if len(maps) < 2:
-        return maps
-    left, right = (_steps(maps[name], eyes[name].earlier_px) for name in ("left", "right"))
-    shared = np.fmin(abs(left), abs(right)) > MIN_STEP
-    turns = np.angle(left[shared] * right[shared].conj())
+def maps_from_look(eyes: Mapping[Eye, SeenEye], upright: bool = False) -> dict[Eye, EyeMap]:
+    """Unless the eyes are said to be `upright`, two must bear each other out."""
+    maps, turns = {name: _level_map(eye) for name, eye in eyes.items()}, np.empty(0)
+    if len(maps) == 2:
+        left, right = (_steps(maps[name], eyes[name].earlier_px) for name in ("left", "right"))
+        shared = np.fmin(abs(left), abs(right)) > MIN_STEP
+        turns = np.angle(left[shared] * right[shared].conj())
     if len(turns := turns[np.isfinite(turns)]) < MIN_STEPS:
-        return maps
+        if upright:
+            return maps
+        raise not_looked_about() if len(maps) == 2 else not_known_upright()
     if np.degrees(np.median(abs(turns))) > MAX_TURN_DEG:
         raise Refused(
             "cameras_not_upright",
@@ -47,6 +49,19 @@ def maps_from_look(eyes: Mapping[Eye, SeenEye]) -> dict[Eye, EyeMap]:
         )
     half = float(np.median(turns)) / 2
     return {"right": _rolled(maps["right"], half), "left": _rolled(maps["left"], -half)}
+
+
+def not_looked_about() -> Refused:
+    return Refused("eye_not_known", "after the look ahead, look slowly left, right, up and down")
+
+
+def not_known_upright() -> Refused:
+    return Refused(
+        "cameras_not_upright",
+        "one eye alone does not show which way is up; set its camera's rotation and flip so that "
+        "it is upright and not mirrored or, if it is already, set upright = true under "
+        "[calibration]",
+    )
 
 
 def _level_map(eye: SeenEye) -> EyeMap:

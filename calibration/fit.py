@@ -26,7 +26,9 @@ ASSUMED_FOV_DEG = 70.0
 STRAY_SHARE = 0.01  # of marker positions, on each side: a false one must not set the scale
 MAX_RECENTRE_DEG = 25.0
 STRAY = 1.6  # times the tolerance, for one of few targets once it is left out
-BENT = 0.8  # the same, for the geometric mean of the worst errors in the fit and left out of it
+CLEAN = 0.4  # the same, for the error of a brief sweep, whose map can bend to a glance
+# The same, for the geometric mean of the worst errors in the fit and left out of it
+BENT_BESIDE_A_STRAY, BENT = 0.64, 0.76
 
 
 def calibrate(
@@ -48,7 +50,8 @@ def calibrate(
     else:
         lens = lens.rescaled(views.setdefault("scene", MountedCamera(size=lens.resolution)).size)
     session = Session(pairs, lens, swept)
-    if fault := layout_fault(session.target_rays(), swept or bool(session.swept.all())):
+    swept = swept or bool(session.swept.all())
+    if fault := layout_fault(session.target_rays(), swept):
         raise fault
 
     fits, faults = {}, []
@@ -75,6 +78,10 @@ def calibrate(
     if len(far) >= FEW_TARGETS and np.mean(far) > 1 - MIN_FOLLOWED_SHARE:
         detail = f"is over {2 * tolerance_deg:g}° off at {np.mean(far):.0%} of the targets"
         raise not_following(" and ".join(fits), detail)
+    brief = swept and session.target_count < FEW_TARGETS
+    if brief and (off_deg := whole.degrees_off(quality)) > CLEAN * tolerance_deg:
+        detail = f"the sweep is {off_deg:.1f}° off, and too short to tell why; take ten seconds"
+        raise Refused("too_brief", detail)
     notes = [f"One eye is left out ({fault})." for fault in faults]
     if session.target_count < FEW_TARGETS:
         notes.append("With so few targets, leaving one out overstates the error; validate it.")
@@ -176,8 +183,8 @@ def _check_unbent(
     map fits closely.
     """
     strays = np.count_nonzero(left_out_deg > STRAY * tolerance_deg)
-    bent = np.sqrt(fitted_deg.max() * left_out_deg.max()) > BENT * tolerance_deg
-    if strays > 1 or (strays and bent):
+    bend = np.sqrt(fitted_deg.max() * left_out_deg.max()) / tolerance_deg
+    if strays > 1 or bend > (BENT_BESIDE_A_STRAY if strays else BENT):
         detail = f"missed a target: one lies {left_out_deg.max():.0f}° from where the rest put it"
         raise not_following(eye, detail)
 

@@ -25,10 +25,13 @@ MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of th
 # Real skin creeps by this much with no slip. Less is left alone.
 MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
 OTHER_DAY, OTHER_DAY_DEG = 0.03, 1.8  # how much lower the skin then scores, and what that costs
+OTHER_LIGHT = 1.4  # in light that differs by this factor, a lower score says half as much of that
 UNLIKE_STRAIN = 0.4  # the false turn and scale that comes with a lower score
 PLAIN_SHIFT_DEG, FAMILIAR_DEG = 6.0, 1.0
 SIGHTS_A_GLANCE, KEPT_LOOKS, FADE_S = 10, 40, 15.0
 AGREEMENT_DEG = 1.5
+# What a correction leaves, of its own size and at least: the skin is not where the pupil is.
+LEFT_SHARE, LEFT_DEG = 0.03, 0.8
 NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
 
 
@@ -49,6 +52,7 @@ class Follower:
         self.jumps = 0  # how often the skin was found in a new place
         self.doubt_deg = 0.0  # what may be left of the slip, once the move is undone
         self._radius_px, self._usual_score = radius_px, memory.usual_score
+        self._usual_light = memory.light
         self._remembered_px = self.skin.pupils_px
         self._sights: list[Sight] = []
         self._rumour: Move | None = None  # a new place that only one sketch has shown
@@ -63,6 +67,17 @@ class Follower:
     @property
     def has_rumour(self) -> bool:
         return self._rumour is not None
+
+    @property
+    def shift_px(self) -> complex:
+        """Of the skin, where the pupil usually is."""
+        return self.move(self.skin.centre_px) - self.skin.centre_px
+
+    @property
+    def error_deg(self) -> float:
+        """What gaze may be off by for the fit, once the move is corrected."""
+        left_deg = math.hypot(LEFT_DEG, LEFT_SHARE * self.degrees(self.shift_px))
+        return math.hypot(self.doubt_deg, left_deg * (self.move != STILL))
 
     def see(self, sketch: Sketch, time_s: float) -> bool:
         """Whether the skin was recognised."""
@@ -91,7 +106,7 @@ class Follower:
         if len(alike) >= SIGHTS_A_GLANCE:  # a stare must not push out what other glances showed
             del self._sights[alike[0]]
         self._sights.append(sight)
-        self._conclude(time_s)
+        self._conclude(time_s, sketch.light)
         if not elsewhere and self.sights > 2:
             self._learn(sketch)
         return True
@@ -122,7 +137,7 @@ class Follower:
         error_deg = math.hypot(0.5, unfamiliar_deg, unlike_deg, strained_deg)
         return Sight(best, time_s, int(apart_px.argmin()), error_deg, unfamiliar_deg)
 
-    def _conclude(self, now_s: float) -> None:
+    def _conclude(self, now_s: float, light: float) -> None:
         """Averages the sights, so that a long stare counts no more than a short one."""
         matches, times_s, glances, errors_deg, unfamiliar_deg = zip(*self._sights, strict=True)
         weights = np.exp(-abs(np.array(times_s) - now_s) / FADE_S) / np.square(errors_deg)
@@ -136,6 +151,8 @@ class Follower:
         familiar = scores[np.less(unfamiliar_deg, FAMILIAR_DEG)]
         unlike = max(self._usual_score - float(shares @ scores), 0)
         least_unlike = max(self._usual_score - familiar.max(), 0) if len(familiar) else 0
+        if self._usual_light and light > 0:  # a dim picture is noisy, and a bright one washed out
+            least_unlike /= 1 + math.log(light / self._usual_light, OTHER_LIGHT) ** 4
         shift_deg = self.degrees(shift_px)
         # Skin that matches as well as ever has probably not moved at all.
         floor_deg = max(MIN_SHIFT_DEG, error_deg) / (1 + (least_unlike / OTHER_DAY) ** 2)

@@ -30,12 +30,15 @@ class Memory(Stored):
     pupils: Annotated[tuple[Point, ...], Field(min_length=1, max_length=MAX_GLANCES)]  # in cells
     skin: str = Field(repr=False)  # a signed byte for each cell of each glance; zlib, base 64
     usual_score: Annotated[float, Field(ge=0, le=1)] = 0.85  # of a match, on the day it was made
+    light: Annotated[float, Field(gt=0, le=255)] | None = None  # the mean grey level then
     shapes: Shapes | None = None
 
     @model_validator(mode="after")
     def _check(self) -> "Memory":
         if not 1e-3 < self.placement.scale < 1e4:
             raise ValueError("its cells have no sensible size")
+        if self.shapes and not 1e-3 < Move.of(self.shapes.ball_move).scale < 1e4:
+            raise ValueError("its eyeball has no sensible size")
         self.details()
         return self
 

@@ -1,5 +1,6 @@
 """A calibration: the eyes' maps, the cameras that they hold for, and how well they did."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, cast
 
@@ -14,6 +15,13 @@ from calibration.stored import Point, Size, Stored
 
 FORMAT_VERSION = 1  # of lenses, and of the other small files
 CALIBRATION_VERSION = 2
+UNSCORED_DEG = 1.5  # the error of a calibration that has no figures
+FILE_DEVICE, VIRTUAL_DEVICE = (
+    "file:",
+    "sim:",
+)  # the first only for a scene that is turned or cropped
+_NO_CAMERAS = FILE_DEVICE, VIRTUAL_DEVICE
+_VIEW = re.compile(r" (?:half|crop|rotation|flip)=(?:\(.*?\)|\S+)")
 Eye = Literal["left", "right"]
 RigName = Literal["headset", "webcam"]
 
@@ -96,6 +104,17 @@ class Calibration(Stored):
             raise ValueError(f"the {stray.pop()} eye has a memory and no map")
         return self
 
+    @property
+    def own_error_deg(self) -> float:
+        """On the day that it was made."""
+        return self.degrees_off(self.quality) if self.quality else UNSCORED_DEG
+
+    def degrees_off(self, quality: Quality) -> float:
+        """A lens that is not known is taken to be the assumed one."""
+        if quality.accuracy_deg is not None:
+            return quality.accuracy_deg
+        return float(np.degrees(np.arctan(quality.accuracy_px / self.lens.camera_matrix[0][0])))
+
     def shifted(self, shifts_px: Mapping[Eye, Any]) -> "Calibration":
         """The calibration after each eye has moved in its image."""
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
@@ -120,6 +139,8 @@ class Calibration(Stored):
             if name not in self.views:
                 if name in eyes:
                     _check_inside(name, eyes[name], view)
+                elif name == "scene":
+                    _check_same_camera(name, MountedCamera(size=view.size), view)
                 continue
             old = self.views[name]
             _check_same_camera(name, old, view)
@@ -154,8 +175,8 @@ def _resized(eye: EyeMap, old: Size, new: Size) -> EyeMap:
 
 
 def _check_same_camera(name: str, old: MountedCamera, new: MountedCamera) -> None:
-    if old.device and new.device and old.device != new.device:
-        then, now = old.device, new.device
+    if not _may_be_alike(old.device, new.device):
+        then, now = (it.device or "neither turned nor cropped" for it in (old, new))
     elif not same_shape(old.size, new.size):
         then, now = "{}×{}".format(*old.size), "{}×{}".format(*new.size)
     else:
@@ -163,6 +184,13 @@ def _check_same_camera(name: str, old: MountedCamera, new: MountedCamera) -> Non
     raise ValueError(
         f"the {name} camera was {then} when calibrated and is now {now}; calibrate again"
     )
+
+
+def _may_be_alike(old: str, new: str) -> bool:
+    """A file may be of any camera, but not in any view: turning it turns no calibration."""
+    if old.startswith(FILE_DEVICE) or new.startswith(FILE_DEVICE if old else _NO_CAMERAS):
+        return _VIEW.findall(old) == _VIEW.findall(new)
+    return not (old and new) or old == new
 
 
 def _check_inside(name: str, eye: EyeMap, view: MountedCamera) -> None:

@@ -23,6 +23,8 @@ class Sketch:
     placement: Move  # from its cells to the eye image
     pupil_px: complex
     outline: Outline | None = None  # of the pupil
+    light: float = math.nan  # the mean grey level
+    time_s: float = math.nan  # of its frame
 
     @classmethod
     def of(
@@ -39,7 +41,8 @@ class Sketch:
         wide = blurred(grey, 2.0)
         detail = (blurred(grey, 0.7) - wide) / (wide + DARK_LEVEL)
         detail /= np.sqrt(blurred(detail * detail, 2.0) + FAINT**2)  # a glint outweighs no wrinkle
-        return cls(detail, Move.about(-0.5 - 0.5j, step, corner_px), pupil_px, outline)
+        placement = Move.about(-0.5 - 0.5j, step, corner_px)
+        return cls(detail, placement, pupil_px, outline, float(grey.mean()))
 
     @property
     def looks(self) -> list[Look]:

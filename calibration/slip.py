@@ -25,6 +25,7 @@ AHEAD, BETWEEN_EYES = np.array([0, 0, 1.0]), np.array([USUAL_IPD_MM / RADIUS_MM,
 # Standard deviations: of a headset's turn, of how far the skin lies before the eyeball's centre,
 # of the skin's turn against the headset's, and of one eye's movement against the other's.
 TURN, SKIN_DEPTH, SKIN_TURN, BETWEEN = math.radians(2.5), 0.2, math.radians(1.5), 0.08
+TURN_A_SHIFT = 0.25  # radians for each radius
 BALL_SHARE = 0.85  # of a map's radius, which takes in the nearness of the pupil
 MARGIN = 2.0  # by which the whole headset must explain better what is seen
 MAX_COST, UNLIKE = 40.0, 0.015
@@ -52,7 +53,9 @@ def corrections(eyes: Mapping[Eye, Seen]) -> dict[Eye, Correction]:
         if move != STILL
     }
     if len(eyes) < 2 or not moved:  # one camera cannot tell the two cases apart
-        return moved
+        return {
+            eye: it._replace(doubt_deg=_unseen_turn_deg(eyes[eye])) for eye, it in moved.items()
+        }
     views = {eye: _View(seen) for eye, seen in eyes.items()}
     errors, scores = partial(_errors, views), np.zeros(4)
     for _ in range(2):  # it is all but linear
@@ -64,6 +67,13 @@ def corrections(eyes: Mapping[Eye, Seen]) -> dict[Eye, Correction]:
         doubt = TURN * math.sqrt(np.linalg.inv(slopes.T @ slopes).diagonal()[:2].sum())
         return {eye: it.correction(scores, math.degrees(doubt) / 2) for eye, it in views.items()}
     return moved
+
+
+def _unseen_turn_deg(seen: Seen) -> float:
+    """A headset that has plainly moved has probably turned too, and the scene camera with it."""
+    centre_px = complex(*seen.eye_map.centre_px)
+    shift = abs(seen.skin_move(centre_px) - centre_px) / seen.eye_map.radius_px
+    return math.degrees(min(TURN_A_SHIFT * shift, TURN))
 
 
 class _View:

@@ -23,7 +23,7 @@ def judge(
     """
     _check_sides(calibration, pairs, tolerance_deg)
     quality = validate(calibration, pairs, swept)
-    if (error_deg := _error_deg(calibration, quality)) > tolerance_deg:
+    if (error_deg := calibration.degrees_off(quality)) > tolerance_deg:
         about = "" if calibration.lens_known else "about "
         return quality, Refused(
             "inaccurate",
@@ -37,12 +37,6 @@ def judge(
         return quality, rarely_seen(eyes, f"in {share:.0%} of the samples")
     detail = f"only {share:.0%} of the samples have gaze; recentre, or calibrate again"
     return quality, Refused("inaccurate", detail)
-
-
-def _error_deg(calibration: Calibration, quality: Quality) -> float:
-    if quality.accuracy_deg is not None:
-        return quality.accuracy_deg
-    return float(np.degrees(np.arctan(quality.accuracy_px / calibration.lens.camera_matrix[0][0])))
 
 
 def _check_sides(

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from calibration.ahead import SeenEye, maps_from_look
+from calibration.ahead import SeenEye, maps_from_look, not_known_upright, not_looked_about
 from calibration.mapper import is_sure
 from calibration.model import Calibration, Eye, MountedCamera
 from calibration.pairs import Pairs
 from calibration.placing import placed
-from calibration.refusal import Refused, rarely_seen
+from calibration.refusal import rarely_seen
 from edge.calibrating.gathering import PATIENCE_S, RECENTRE_S
 from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.told import FORWARD_LENS, ToldGathering
@@ -74,6 +74,9 @@ class AheadGathering(ToldGathering):
         super().__init__("recentre", FORWARD_LENS, True, settings)
         self.afresh, self._glances, self._views = afresh, glances, views
         self._with_pupil: set[Eye] = set()
+        self._upright = settings.upright
+        if afresh and len(views) == 1 and not settings.upright:
+            raise not_known_upright()
 
     @property
     def progress(self) -> float:
@@ -103,11 +106,11 @@ class AheadGathering(ToldGathering):
         if not self._with_pupil:
             raise rarely_seen("left or right", "in no sample")
         if not (eyes := self._glances.seen(self.pairs(None)[0], self._views)):
-            detail = "after the look ahead, look slowly left, right, up and down"
-            raise Refused("eye_not_known", detail)
+            raise not_looked_about()
         views = {name: cameras[name] for name in eyes}
         views |= {"scene": MountedCamera(size=FORWARD_LENS.resolution)}  # type: ignore[dict-item]
-        made = Calibration(eyes=maps_from_look(eyes), lens=FORWARD_LENS, views=views, rig="headset")
+        maps = maps_from_look(eyes, self._upright)
+        made = Calibration(eyes=maps, lens=FORWARD_LENS, views=views, rig="headset")
         return placed(made, AHEAD_MM, *self.eyes_place())
 
     def _at_one_distance(

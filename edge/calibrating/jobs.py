@@ -13,7 +13,9 @@ from calibration.pairs import Pairs
 from calibration.placing import as_when_calibrated
 from calibration.refusal import Refused
 from calibration.verdict import judge
-from edge.calibrating.remembering import Sketches, completed, remembering, seated
+from edge.calibrating.recentring import check_believable
+from edge.calibrating.remembering import Sketches, completed, remembering, seats_in
+from edge.calibrating.seat import Seat, reseated
 
 TOLERANCES_DEG: dict[RigName, float] = {"headset": fit.TOLERANCE_DEG, "webcam": 5.0}
 
@@ -35,27 +37,29 @@ class Result(NamedTuple):
 def make(evidence: Evidence, lens: Lens | None, tolerance_deg: float) -> Result:
     made = fit.calibrate(evidence.pairs, lens, evidence.cameras, tolerance_deg, rig=evidence.rig)
     assert made.quality is not None
-    return Result(remembering(made, evidence.sketches), made.quality)
+    return Result(remembering(made, evidence.sketches, evidence.pairs, {}), made.quality)
 
 
 def validate(evidence: Evidence, earlier: Calibration, tolerance_deg: float) -> Result:
-    calibration, fitting = _as_worn(earlier, evidence)
+    calibration, seats = _as_worn(earlier, evidence)
     quality, fault = judge(calibration, evidence.pairs, tolerance_deg)
     if fault:
-        return Result(calibration, _noted(quality, f"Failed, {fault}."), fault)
-    whole = completed(calibration, remembering(calibration, evidence.sketches, fitting), quality)
-    return Result(whole or earlier, quality)
+        return Result(calibration, quality, fault)
+    remembered = remembering(calibration, evidence.sketches, evidence.pairs, seats)
+    return Result(completed(calibration, remembered, quality) or earlier, quality)
 
 
 def recentre(
     evidence: Evidence, earlier: Calibration, tolerance_deg: float, distance_mm: float | None = None
 ) -> Result:
-    earlier, fitting = _as_worn(earlier, evidence)
+    earlier, seats = _as_worn(earlier, evidence)
     pairs = as_when_calibrated(earlier, evidence.pairs, distance_mm)
     moved = fit.recentre(earlier, pairs, tolerance_deg=tolerance_deg)
-    moved = remembering(moved, evidence.sketches, fitting)
+    check_believable(earlier, seats, pairs, tolerance_deg)
+    moved = remembering(moved, evidence.sketches, pairs, seats)
     note = "These figures are of the look itself; score other targets with --validate."
-    return Result(moved, _noted(fit.validate(moved, evidence.pairs), note))
+    quality = fit.validate(moved, evidence.pairs)
+    return Result(moved, quality.model_copy(update={"notes": (note,)}))
 
 
 def beyond_the_scene(evidence: Evidence) -> str:
@@ -70,10 +74,7 @@ def beyond_the_scene(evidence: Evidence) -> str:
     )
 
 
-def _as_worn(earlier: Calibration, evidence: Evidence) -> tuple[Calibration, list[Eye]]:
+def _as_worn(earlier: Calibration, evidence: Evidence) -> tuple[Calibration, dict[Eye, Seat]]:
     adapted = earlier.adapted_to(evidence.cameras, evidence.rig, evidence.lenses)
-    return seated(adapted, evidence.sketches)
-
-
-def _noted(quality: Quality, note: str) -> Quality:
-    return quality.model_copy(update={"notes": (note,)})
+    seats = seats_in(adapted, evidence.sketches)
+    return reseated(adapted, seats), seats

@@ -8,8 +8,7 @@ from calibration.model import Calibration, Eye, MountedCamera, RigName
 from calibration.sketch import Sketch
 from calibration.stored import Size
 from calibration.surface import Placement
-from edge.calibrating.remembering import remembering
-from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat, Wearing, reseated
+from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat, Wearing, Worn, reseated
 from edge.calibrating.wearers import DEFAULT_WEARER
 from firmware_bridge.sample import EYES, CameraName
 
@@ -103,6 +102,14 @@ class Keeper:
             self.problem or f"the wearer {self.wearer!r} has no calibration; calibrate first"
         )
 
+    def worn(self, afresh: bool) -> Worn:
+        """For a procedure that ends now. Unless it began `afresh`, it needs a calibration."""
+        with self._lock:
+            sketches = {eye: list(each) for eye, each in self.sketches.copy().items()}
+            if afresh:
+                return Worn(None, {}, sketches, self.cameras)
+            return Worn(self.require(), self.wearing.seats, sketches, self.cameras)
+
     def adapted(self, calibration: Calibration) -> Calibration:
         """As it would be in force. Raises ValueError with the reason why it would not be."""
         if not any(eye in self._devices and eye in calibration.eyes for eye in EYES):
@@ -110,13 +117,6 @@ class Keeper:
                 f"it is for the {next(iter(calibration.eyes))} eye, which has no camera"
             )
         return calibration.adapted_to(self.cameras, self.rig, self._lenses)
-
-    def remembering(self, calibration: Calibration) -> Calibration:
-        """Adds the memory that it lacks to what the procedure under way has made or passed."""
-        fitting = [eye for eye, seat in self.wearing.seats.items() if seat.state == "checked"]
-        fitting += [eye for eye in EYES if eye not in self._devices]  # their maps were not touched
-        sketches = {eye: list(each) for eye, each in self.sketches.copy().items()}
-        return remembering(calibration, sketches, fitting)
 
     def _forget_seats(self) -> None:
         self._seats = {}

@@ -1,4 +1,4 @@
-"""Calibration on a running daemon: procedures and wearers."""
+"""Calibration on a running daemon: each procedure from its start to its result."""
 
 import itertools
 import logging
@@ -8,17 +8,17 @@ from dataclasses import replace
 
 from calibration.fit import ASSUMED_FOV_DEG
 from calibration.lens import Lens
-from calibration.model import Calibration, Eye, Quality
+from calibration.model import Eye, Quality
 from calibration.stored import Size
 from edge.calibrating.ahead import AheadGathering, Glances, rests_on_one_look
+from edge.calibrating.choice import Choice
 from edge.calibrating.files import lens_for, read_lenses
 from edge.calibrating.gathering import POINTS, Gathering
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.outcome import Outcome, conclude, interrupted
-from edge.calibrating.remembering import completed
 from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.told import FORWARD_LENS, ToldGathering
-from edge.calibrating.wearers import Wearers, made_with_real_cameras
+from edge.calibrating.wearers import Wearers
 from edge.core.frame import Frame
 from edge.core.notices import NOUNS, Notice, ProcedureEnded, ProcedureStarted, ProcedureStopped
 from edge.core.services import Point, Service, Target
@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 RECONNECT_NS = 1_500_000_000  # for subscribers to come back after a restart
 NO_SCENE = (
-    "no scene camera is delivering frames; add one with --scene, or let an application show targets"
+    "no scene camera is delivering frames; add one with --scene, let an application show targets "
+    "or, on a headset that has none, recentre with a look straight ahead"
 )
 
 
@@ -54,13 +55,11 @@ class LiveCalibrator(Service):
         if settings.intrinsics:
             self._lenses = read_lenses(settings.intrinsics)
         self._lock = threading.RLock()
-        self._wearers = Wearers(settings.folder)
+        self._choice = Choice(keeper, Wearers(settings.folder))
         self._next_wearer = keeper.wearer
         self._gathering: Gathering | None = None
         self._gathered_sizes: dict[CameraName, Size] = {}
         self._fitting: threading.Thread | None = None
-        self._result: ProcedureResult | None = None
-        self._results: dict[str, ProcedureResult] = {}  # each wearer's last
         self._numbers = itertools.count(1)
         self._untold: ProcedureResult | None = None
         self._now_ns = self._tell_at_ns = 0
@@ -120,22 +119,12 @@ class LiveCalibrator(Service):
     def select_wearer(self, wearer: str) -> None:
         with self._lock:
             self._check_idle()
-            name = self._wearers.find(wearer)
-            self._switch(name, self._stored(name))
+            self._choice.select(wearer)
 
     def restore(self) -> None:
         with self._lock:
             self._check_idle()
-            name = self._keeper.wearer
-            self._check_usable(name, calibration := self._wearers.previous(name))
-            try:
-                self._wearers.restore(name)
-            except OSError as error:
-                log.warning("The restored calibration will not survive a restart: %s", error)
-                self._wearers.hold(name, calibration)
-            self._result = None
-            self._results.pop(name, None)
-            self._keeper.choose(name, calibration)
+            self._choice.restore()
 
     def status(self) -> CalibratorStatus:
         with self._lock:
@@ -144,12 +133,12 @@ class LiveCalibrator(Service):
             return CalibratorStatus(
                 calibrated=calibration is not None,
                 wearer=keeper.wearer,
-                wearers=self._wearers.names(),
-                can_restore=self._wearers.can_restore(keeper.wearer),
+                wearers=self._choice.wearers.names(),
+                can_restore=self._choice.wearers.can_restore(keeper.wearer),
                 quality=_plain(calibration.quality if calibration else None),
                 problem=keeper.problem,
                 procedure=running.status(fitting=bool(self._fitting)) if running else None,
-                result=self._result,
+                result=self._choice.result,
             )
 
     def wants_frames(self, camera: CameraName) -> bool:
@@ -184,12 +173,12 @@ class LiveCalibrator(Service):
             raise ValueError("a webcam has no scene to see the marker; use gazed calibrate --face")
         if procedure not in NOUNS or points not in POINTS:
             raise ValueError("calibrate, validate or recentre, with 5 or 9 points or a sweep")
-        return self._keeper.wearer if wearer is None else self._wearers.find(wearer)
+        return self._keeper.wearer if wearer is None else self._choice.wearers.find(wearer)
 
     def _lens_for(self, procedure: Procedure, wearer: str) -> tuple[Lens, bool]:
         """With whether it is known."""
         if procedure != "calibrate":
-            current = self._calibration_of(wearer)
+            current = self._choice.require(wearer)
             return current.lens, current.lens_known
         if scene := self._keeper.cameras.get("scene"):
             return self.scene_lens(scene.size), bool(self._lenses or self._settings.fov_deg)
@@ -197,18 +186,15 @@ class LiveCalibrator(Service):
             raise ValueError("the scene camera delivers no frames; mend it, or run without it")
         return FORWARD_LENS, True
 
-    def _calibration_of(self, wearer: str) -> Calibration:
-        if wearer != self._keeper.wearer:
-            self._check_usable(wearer, calibration := self._stored(wearer))
-            self._switch(wearer, calibration)
-        return self._keeper.require()
-
     def _look_ahead(self, wearer: str) -> Gathering:
         """A calibration that targets have made is only moved, never replaced."""
-        had = self._keeper.chosen if wearer == self._keeper.wearer else self._stored(wearer)
+        had = self._choice.calibration_of(wearer)
         afresh = had is None or rests_on_one_look(had)
-        if not afresh and self._calibration_of(wearer).lens != FORWARD_LENS:
-            raise ValueError(NO_SCENE)
+        if not afresh and self._choice.require(wearer).lens != FORWARD_LENS:
+            raise ValueError(
+                f"the calibration of {wearer} was made with a scene camera, which this run lacks; "
+                "add it with --scene, or select a wearer of another name for the look ahead"
+            )
         return AheadGathering(self._settings, self._glances, self._views, afresh)
 
     def _begin(self, gathering: Gathering, wearer: str) -> None:
@@ -233,13 +219,12 @@ class LiveCalibrator(Service):
     def _fit(self, gathering: Gathering) -> None:
         try:
             with self._lock:
-                views, resized = self._keeper.cameras, self._resized()
-                current = None if gathering.afresh else self._keeper.require()
-            if resized:
+                resized = self._resized()
+                worn = None if resized else self._keeper.worn(gathering.afresh)
+            if worn is None:
                 outcome = Outcome(f"The {resized} camera changed size. Try again.", "resized")
             else:
-                outcome = conclude(gathering, current, views, self._settings)
-                outcome = self._remembering(outcome, current)
+                outcome = conclude(gathering, worn, self._settings)
         except Exception as error:  # whoever waits for the result must get one
             log.exception("The %s failed", NOUNS[gathering.procedure])
             outcome = Outcome(str(error), "error")
@@ -247,23 +232,12 @@ class LiveCalibrator(Service):
             if self._gathering is gathering:
                 self._end(gathering, outcome)
 
-    def _remembering(self, outcome: Outcome, current: Calibration | None) -> Outcome:
-        """What was made remembers how the headset sat, and so does what passed a validation."""
-        keeper = self._keeper
-        if made := outcome.calibration:
-            return replace(outcome, calibration=keeper.remembering(made))
-        if current and not outcome.cause:
-            whole = completed(current, keeper.remembering(current), outcome.quality)
-            return replace(outcome, calibration=whole)
-        return outcome
-
     def _end(self, gathering: Gathering, outcome: Outcome) -> None:
         self._gathering = self._fitting = None
-        if outcome.calibration:
-            self._keeper.choose(self._next_wearer, outcome.calibration, just_made=True)
-            if obstacle := self._save(outcome.calibration):
-                warning = f"It is in force, but will not survive a restart: {obstacle}."
-                outcome = replace(outcome, message=f"{outcome.message} {warning}")
+        made = outcome.calibration
+        if made and (obstacle := self._choice.adopt(self._next_wearer, made)):
+            warning = f"It is in force, but will not survive a restart: {obstacle}."
+            outcome = replace(outcome, message=f"{outcome.message} {warning}")
         self._tell(self._record(gathering.procedure, self._next_wearer, outcome))
 
     def _record(self, procedure: Procedure, wearer: str, outcome: Outcome) -> ProcedureResult:
@@ -271,7 +245,7 @@ class LiveCalibrator(Service):
         if not ok and outcome.cause != "cancelled" and procedure != "validate" and keeper.chosen:
             message = f"{message.rstrip('.')}. The earlier calibration of {keeper.wearer} stays."
         log.info("The %s %s: %s", NOUNS[procedure], "succeeded" if ok else "failed", message)
-        self._result = self._results[wearer] = ProcedureResult(
+        result = ProcedureResult(
             number=next(self._numbers),
             procedure=procedure,
             wearer=wearer,
@@ -280,7 +254,8 @@ class LiveCalibrator(Service):
             cause=outcome.cause,
             quality=_plain(outcome.quality),
         )
-        return self._result
+        self._choice.note(result)
+        return result
 
     def _tell(self, result: ProcedureResult) -> None:
         self._announce(ProcedureEnded(self._now_ns, result["procedure"], result))
@@ -290,40 +265,6 @@ class LiveCalibrator(Service):
         if result := self._untold:
             self._untold = None
             self._tell(result)
-
-    def _save(self, calibration: Calibration) -> str | None:
-        """Returns what prevented it, if anything did."""
-        wearer, wearers = self._keeper.wearer, self._wearers
-        try:
-            if made_with_real_cameras(self._keeper.cameras) or not wearers.has_worn_a_headset(
-                wearer
-            ):
-                wearers.save(wearer, calibration)
-                return None
-            obstacle = f"it would replace the one that {wearer} made with real cameras"
-        except OSError as error:
-            obstacle = str(error)
-        wearers.hold(wearer, calibration)
-        return obstacle
-
-    def _stored(self, wearer: str) -> Calibration | None:
-        try:
-            return self._wearers.load(wearer)
-        except OSError as error:
-            raise ValueError(f"cannot switch to {wearer}: {error}") from error
-
-    def _check_usable(self, wearer: str, calibration: Calibration | None) -> None:
-        if calibration is None:
-            raise ValueError(f"the wearer {wearer!r} has no calibration; calibrate first")
-        try:
-            self._keeper.adapted(calibration)
-        except ValueError as error:
-            raise ValueError(f"that calibration of {wearer} cannot be used: {error}") from None
-
-    def _switch(self, wearer: str, calibration: Calibration | None) -> None:
-        self._result = self._results.get(wearer)
-        self._keeper.choose(wearer, calibration)
-        self._wearers.remember(wearer)
 
     def scene_lens(self, size: Size) -> Lens:
         if self._lenses:

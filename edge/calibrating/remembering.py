@@ -1,42 +1,47 @@
 """Gives a calibration its memory of how the headset sat, and reads one."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
 from calibration.ball import Outline, outline_of
 from calibration.ball_fit import Look, Optics
+from calibration.eyeball import residuals_deg
+from calibration.fit import TOLERANCE_DEG
 from calibration.following import MIN_SCORE, Follower
 from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.model import Calibration, Eye, Quality
 from calibration.move import STILL
+from calibration.pairs import Pairs
 from calibration.registration import Skin
 from calibration.shapes import Shapes
 from calibration.sketch import Sketch
 from calibration.slip import corrections
-from edge.calibrating.seat import Seat, reseated
+from edge.calibrating.seat import Seat
+from edge.core.frame import Frame
 from edge.core.view import View
 from firmware_bridge.sample import EyeSample, EyeState
 
-SKETCH_EVERY_S = 0.2
+SKETCH_EVERY_S, SAME_FRAME_S = 0.2, 0.03
 MIN_SKETCHES, MAX_SKETCHES = 4, 240
 MAX_ASPECT = 12  # a mere strip shows no skin to go by
 MIN_RECOGNISED = 0.7  # of the sketches
 Sketches = Mapping[Eye, Sequence[Sketch]]
 
 
-def sketch_of(pixels: np.ndarray, eye: EyeSample | None, cut: View) -> Sketch | None:
+def sketch_of(frame: Frame, eye: EyeSample | None, cut: View) -> Sketch | None:
     """Of the eye's part of a frame, as the rest may be housing. None without a sure pupil."""
     if eye is None or not is_sure(eye):
         return None
-    part, corner_px = cut.part_of(pixels)
+    part, corner_px = cut.part_of(frame.pixels)
     if max(part.shape[:2]) > MAX_ASPECT * min(part.shape[:2]):
         return None
-    return Sketch.of(
-        part, complex(eye.x or 0, eye.y or 0), complex(*corner_px), outline_of_pupil(eye)
-    )
+    pupil_px = complex(eye.x or 0, eye.y or 0)
+    sketch = Sketch.of(part, pupil_px, complex(*corner_px), outline_of_pupil(eye))
+    return replace(sketch, time_s=frame.capture_ns / 1e9)
 
 
 def outline_of_pupil(eye: EyeSample) -> Outline | None:
@@ -69,20 +74,32 @@ def memory_of(sketches: Sequence[Sketch], radius_px: float) -> Memory | None:
     optics = Optics(
         placement(complex(columns - 1, rows - 1) / 2), placement.scale * max(rows, columns)
     )
-    known = {"usual_score": usual_score, "shapes": Shapes.of(_looks(sketches), optics)}
+    known = {
+        "usual_score": usual_score,
+        "light": max(round(median(sketch.light for sketch in sketches), 1), 1.0),
+        "shapes": Shapes.of(_looks(sketches), optics),
+    }
     return Memory.of(sketches, radius_px).model_copy(update=known)
 
 
 def remembering(
-    calibration: Calibration, sketches: Sketches, fitting: Collection[Eye] = ()
+    calibration: Calibration,
+    sketches: Sketches,
+    pairs: Mapping[Eye, Pairs],
+    seats: Mapping[Eye, Seat],
 ) -> Calibration:
-    """For a calibration that was right while the sketches were taken.
+    """Adds the memory that it lacks to a calibration that these pairs have made or passed.
 
-    The eyes that are `fitting` keep the memory that they have. The others' is made afresh.
+    An eye that the `seats` found to fit keeps the memory that it has, as does one with no camera.
     """
-    memories = {eye: it for eye, it in calibration.memories.items() if eye in fitting}
-    for eye, eye_map in calibration.eyes.items():
-        if eye not in memories and (made := memory_of(sketches.get(eye, ()), eye_map.radius_px)):
+    memories = {
+        eye: memory
+        for eye, memory in calibration.memories.items()
+        if eye not in seats or seats[eye].state == "checked"
+    }
+    for eye in (calibration.eyes.keys() & pairs.keys()) - memories.keys():
+        vouched = _while_gaze_was_right(calibration, eye, pairs[eye], sketches.get(eye, ()))
+        if made := memory_of(vouched, calibration.eyes[eye].radius_px):
             memories[eye] = made
     return calibration.model_copy(update={"memories": memories})
 
@@ -96,20 +113,34 @@ def completed(
     return calibration.model_copy(update={"memories": memories, "quality": quality})
 
 
-def seated(calibration: Calibration, sketches: Sketches) -> tuple[Calibration, list[Eye]]:
-    """Corrected for how the headset sat in the sketches, and the eyes that were recognised."""
-    seen = {}
-    for eye, memory in calibration.memories.items():
-        follower = Follower(memory, calibration.eyes[eye].radius_px)
-        recognised = [follower.see(sketch, 0.0) for sketch in sketches.get(eye, ())]
-        if recognised and np.mean(recognised) >= MIN_RECOGNISED:
-            follower.looks.extend(_looks(sketches[eye]))
-            seen[eye] = follower.seen(calibration.eyes[eye])
-    seats = {
-        eye: Seat("checked", skin_move=seen[eye].skin_move.numbers).corrected(correction)
-        for eye, correction in corrections(seen).items()
-    }
-    return reseated(calibration, seats), list(seen)
+def seats_in(calibration: Calibration, sketches: Sketches) -> dict[Eye, Seat]:
+    """How the headset sat in the sketches. Without them or a memory, it is assumed to fit."""
+    seats, seen = dict.fromkeys(calibration.eyes, Seat("assumed")), {}
+    for eye in calibration.memories.keys() & sketches.keys():
+        follower = Follower(calibration.memories[eye], calibration.eyes[eye].radius_px)
+        if np.mean([follower.see(sketch, 0.0) for sketch in sketches[eye]]) < MIN_RECOGNISED:
+            seats[eye] = Seat("misfit")
+            continue
+        follower.looks.extend(_looks(sketches[eye]))
+        seen[eye] = follower.seen(calibration.eyes[eye])
+        seats[eye] = Seat("checked", follower.error_deg, skin_move=follower.move.numbers)
+    return seats | {eye: seats[eye].corrected(it) for eye, it in corrections(seen).items()}
+
+
+def _while_gaze_was_right(
+    calibration: Calibration, eye: Eye, rows: Pairs, sketches: Sequence[Sketch]
+) -> list[Sketch]:
+    """If the headset moved meanwhile, the other way that it sat must not be remembered as right."""
+    if not (rows := rows[rows.seen]):
+        return []
+    rays = calibration.lens.rays(rows.target_px)
+    right = residuals_deg(calibration.eyes[eye], rows.pupil_px, rays) <= TOLERANCE_DEG
+    apart_s = (abs(rows.time_s - sketch.time_s) for sketch in sketches)
+    return [
+        sketch
+        for sketch, each_s in zip(sketches, apart_s, strict=True)
+        if each_s.min() <= SAME_FRAME_S and right[each_s.argmin()]
+    ]
 
 
 def _looks(sketches: Sequence[Sketch]) -> list[Look]:

@@ -1,13 +1,14 @@
 """How the headset sits before one eye: what the slow check tells the frame loop."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from calibration.eyeball import EyeMap
-from calibration.model import Calibration, Eye
+from calibration.model import Calibration, Eye, MountedCamera
 from calibration.move import STILL, Move, Quad
+from calibration.sketch import Sketch
 from calibration.slip import Correction
 
 UNKNOWN_FIT_DEG = 2.5  # what putting a headset on again usually costs, if nothing corrects it
@@ -44,6 +45,15 @@ class Wearing(NamedTuple):
 
     calibration: Calibration | None
     seats: Mapping[Eye, Seat]
+
+
+class Worn(NamedTuple):
+    """All that a procedure's end needs to know of the headset, as it was at one instant."""
+
+    calibration: Calibration | None  # as if it had been made in these seats
+    seats: Mapping[Eye, Seat]
+    sketches: Mapping[Eye, Sequence[Sketch]]  # of the procedure
+    cameras: Mapping[Any, MountedCamera]
 
 
 def reseated(calibration: Calibration, seats: Mapping[Eye, Seat]) -> Calibration:

@@ -24,6 +24,7 @@ class CalibrationSettings(BaseModel):
     ipd_mm: Annotated[float, Field(ge=35, le=85)] = USUAL_IPD_MM
     eyes_mm: tuple[Offset, Offset, Offset] = USUAL_EYES_MM
     slippage: bool = True
+    upright: bool = False  # the user says so of the eyes, which a look ahead cannot find out
 
     def with_marker(self, marker_mm: float | None) -> "CalibrationSettings":
         """A virtual scene knows its marker's width. The settings' own comes first."""

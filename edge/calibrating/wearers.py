@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from calibration.model import FORMAT_VERSION, Calibration, MountedCamera
+from calibration.model import FORMAT_VERSION, VIRTUAL_DEVICE, Calibration, MountedCamera
 from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.settings import CalibrationSettings
 from edge.files.atomic import replacing, write_atomically
@@ -18,7 +18,6 @@ from firmware_bridge.sample import CameraName
 log = logging.getLogger(__name__)
 
 DEFAULT_WEARER = "default"
-VIRTUAL_DEVICE = "sim:"
 MAX_NAME = 40
 MAX_EARLIER = 10
 _PUNCTUATION = " _.'\u2019-\u00b7\u30fb\u200c\u200d"  # with the dots and joiners that names use

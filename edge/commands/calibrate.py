@@ -85,7 +85,8 @@ def calibrate(
 ) -> None:
     """Fit a calibration from files, and report its error with each target left out in turn.
 
-    A poor calibration is refused with its cause, and nothing is written.
+    A poor calibration is refused with its cause, and nothing is written. A failed validation
+    prints its figures, and then ends with status 1.
     """
     if bool(pairs) == bool(eyes or targets) or bool(eyes) != bool(targets) or len(eyes) > 2:
         raise click.UsageError("give --pairs, or --targets with one or two --eye")
@@ -150,6 +151,8 @@ def calibrate(
         click.echo(json.dumps({"accepted": not fault, **verdict, **figures}))
     else:
         click.echo(quality.summary() + (f"\nSaved {out}" if out else ""))
+    if fault:
+        raise ValueError(f"the validation failed, {fault}")
 
 
 def _lens(intrinsics: Path | None, fov_deg: float | None, size: Size | None) -> Lens | None:

@@ -3,9 +3,10 @@
 import logging
 
 from calibration.lens import Lens
-from calibration.model import Calibration
+from calibration.model import FILE_DEVICE, VIRTUAL_DEVICE, Calibration
 from edge.calibrating.files import read_lenses
-from edge.calibrating.wearers import VIRTUAL_DEVICE, starting_calibration
+from edge.calibrating.settings import CalibrationSettings
+from edge.calibrating.wearers import starting_calibration
 from edge.cameras.settings import NO_VIEW, CameraSettings
 from edge.core.errors import without_password
 from edge.core.view import View
@@ -81,12 +82,16 @@ def scene_lenses(settings: Settings) -> list[Lens]:
     return [lens] if (lens := own_lens(settings.cameras.scene)) else []
 
 
-def own_marker_mm(scene: CameraSettings | None) -> float | None:
+def calibration_settings(settings: Settings) -> CalibrationSettings:
+    """With what the cameras' own settings say of the marker, and of which way is up."""
+    table, scene = settings.calibration, settings.cameras.scene
+    if all(it.kind == "sim" or it.rotation or it.flip for it in settings.cameras.eyes.values()):
+        table = table.model_copy(update={"upright": True})
     if scene is None or scene.kind != "sim":
-        return None
+        return table
     from edge.simulator.options import parse_source
 
-    return parse_source(scene.source).marker_mm
+    return table.with_marker(parse_source(scene.source).marker_mm)
 
 
 def own_lens(scene: CameraSettings | None) -> Lens | None:
@@ -116,12 +121,13 @@ def devices_of(settings: Settings) -> dict[CameraName, str]:
 
 def _identity(name: CameraName, camera: CameraSettings) -> str:
     """Pupils are given in the frame as delivered, so only the scene's turns and crops count."""
-    if camera.is_file:
+    if camera.is_file and (name != "scene" or camera.view.whole):
         return ""
     if camera.is_live:
         source = camera.target if camera.device else without_password(camera.source)
         keys = set(NO_VIEW) if name == "scene" else {"half"}
     else:
-        source, keys = VIRTUAL_DEVICE, set(NO_VIEW) if name == "scene" else set()
+        source = FILE_DEVICE if camera.is_file else VIRTUAL_DEVICE
+        keys = set(NO_VIEW) if name == "scene" else set()
     view = camera.model_dump(include=keys, exclude_defaults=True)
     return " ".join([source, *(f"{key}={value}" for key, value in view.items())])

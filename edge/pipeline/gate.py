@@ -3,9 +3,8 @@
 import math
 from collections.abc import Collection, Mapping
 
-from calibration.lens import Lens
 from calibration.mapper import is_sure
-from calibration.model import Calibration, Eye
+from calibration.model import UNSCORED_DEG, Calibration, Eye
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.seat import Wearing
 from edge.core.frame import Frame
@@ -15,7 +14,6 @@ from firmware_bridge.sample import EyeSample, NoGaze
 
 # A frame is looked at once its sample is sent, unless the last look is too old to rely on.
 LOOK_EVERY_NS, RELY_NS = 9_000_000, 25_000_000
-UNSCORED_DEG = 1.5  # of a calibration that has no figures
 UNSURE_PUPIL_DEG = 3.0  # at no confidence
 LOST_EYE_DEG = 0.7
 
@@ -83,7 +81,7 @@ class Gate:
     def _adopt(self) -> None:
         in_force, wearing = self._keeper.in_force, self._keeper.wearing
         if wearing.calibration and in_force is not self._in_force:
-            self._own_error_deg = own_error_deg(wearing.calibration)
+            self._own_error_deg = wearing.calibration.own_error_deg
         for eye, seat in wearing.seats.items():
             if seat is not self._wearing.seats.get(eye):
                 self._passed_ns.pop(eye, None)
@@ -105,16 +103,3 @@ class Gate:
             return True
         self._passed_ns.pop(eye, None)
         return False
-
-
-def own_error_deg(calibration: Calibration) -> float:
-    """On the day that it was made. An unknown lens is taken to be the assumed one."""
-    if (quality := calibration.quality) is None:
-        return UNSCORED_DEG
-    if quality.accuracy_deg is not None:
-        return quality.accuracy_deg
-    return _degrees(quality.accuracy_px, calibration.lens)
-
-
-def _degrees(length_px: float, lens: Lens) -> float:
-    return math.degrees(length_px / lens.camera_matrix[0][0])

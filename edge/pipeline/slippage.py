@@ -16,7 +16,6 @@ from edge.core.notices import Notice, ProcedureStarted, ProcedureStopped, Slippe
 from edge.core.services import Service
 from edge.core.status import EyeFit, FitState, SlipStatus
 from edge.core.view import View
-from edge.pipeline.gate import own_error_deg
 from edge.pipeline.watch import EyeWatch
 from firmware_bridge.sample import CameraName, GazeSample, NoGaze
 
@@ -25,7 +24,7 @@ log = logging.getLogger(__name__)
 UNSEEN_S = 3.0  # without a pupil for so long, the headset may have been taken off
 NEWS_DEG = 1.0  # a smaller change of the correction is not announced
 _BEST_FIRST: tuple[FitState, ...] = ("compensating", "watching", "checking", "lost")
-_REMEDY = "put the headset on as it was, select the right wearer, or recentre"
+_REMEDY = "put the headset on as it was, select the right wearer, or calibrate again"
 
 
 class Slippage(Service):
@@ -89,7 +88,7 @@ class Slippage(Service):
         status["remembered"] = set(eyes) <= set(calibration.memories)
         if sound := [eye for eye, state in states.items() if state in _BEST_FIRST[:2]]:
             fit_deg = sum(seats[eye].error_deg for eye in sound) / len(sound)
-            status["error_deg"] = math.hypot(own_error_deg(calibration), fit_deg)
+            status["error_deg"] = math.hypot(calibration.own_error_deg, fit_deg)
             status["shift_deg"] = max(
                 (watches[e].shift_deg for e in sound if e in watches), default=0.0
             )
@@ -125,7 +124,7 @@ class Slippage(Service):
 
     def _look(self, eye: Eye, frame: Frame, sample: GazeSample) -> None:
         keeper, cut = self._keeper, self._cuts[eye]
-        if (sketch := sketch_of(frame.pixels, getattr(sample, eye), cut)) is None:
+        if (sketch := sketch_of(frame, getattr(sample, eye), cut)) is None:
             return
         if self._sketched_s is not None and self._sketch_is_due(eye):
             self._sketched_s[eye] = self._now_s

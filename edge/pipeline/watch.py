@@ -11,7 +11,7 @@ from calibration.eyeball import EyeMap
 from calibration.following import Follower
 from calibration.mapper import is_sure
 from calibration.memory import Memory
-from calibration.move import STILL, Move
+from calibration.move import Move
 from calibration.sketch import Sketch
 from edge.calibrating.remembering import SKETCH_EVERY_S, memory_of, outline_of_pupil
 from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat
@@ -26,8 +26,6 @@ MAX_GLIMPSES, GLIMPSE_S = 12, 60.0
 FIRST_SKETCHES = 15  # that stand in for a memory which the calibration lacks
 # In radii of the eyeball. The eye model and a calibration seldom differ by 0.2 on its centre.
 SAME_GAZE, USUAL_APART, MAX_APART = 0.1, 0.1, 0.3
-# What a correction leaves, of its own size and at least: the skin is not where the pupil is.
-LEFT_SHARE, LEFT_DEG = 0.03, 0.8
 
 
 class Glimpse(NamedTuple):
@@ -107,18 +105,13 @@ class EyeWatch:
             follower.skin.steadiness,
             follower.skin.placement.then(follower.move).then(Move(1, -corner_px)),
         )
-        left_deg = math.hypot(LEFT_DEG, LEFT_SHARE * self.shift_deg) * (follower.move != STILL)
-        error_deg = max(math.hypot(follower.doubt_deg, left_deg), self._assumed_deg)
+        error_deg = max(follower.error_deg, self._assumed_deg)
         self.seat = Seat("checked", error_deg, glimpses, skin_move=follower.move.numbers)
         return True
 
     @property
     def shift_px(self) -> complex:
-        """Of the skin, where the pupil usually is."""
-        if self.follower is None:
-            return 0j
-        centre_px = self.follower.skin.centre_px
-        return self.follower.move(centre_px) - centre_px
+        return self.follower.shift_px if self.follower else 0j
 
     @property
     def shift_deg(self) -> float:

@@ -194,10 +194,19 @@ def test_an_eye_of_unknown_size_must_lie_in_the_image():
 
 
 @pytest.mark.parametrize("target", range(5))
-@pytest.mark.parametrize("way", [(1, 0), (0, 1), (-0.7, 0.7)])
+@pytest.mark.parametrize("way", [(1, 0), (0, 1), (-0.7, 0.7), (0.7, 0.7), (-1, 0), (0, -1)])
 def test_five_points_with_one_missed_are_refused(target, way):
     rays = LENS.rays(np.array(FIVE, float))
     aside = np.cross(rays[target], [-way[1], way[0], 0])
     rays[target] += np.tan(np.radians(6.7)) * aside / np.linalg.norm(aside)
     with pytest.raises(Refused, match="wearer not following"):
         calibrate(right(held(FIVE, 0.1), looked_px=held(LENS.pixels(rays), 0.1)), LENS)
+
+
+def test_a_brief_sweep_is_taken_only_if_no_glance_has_bent_it():
+    time_s = np.arange(0, 3, 0.01)
+    target_px = sweep_px(time_s)
+    assert calibrate(right(target_px), LENS, swept=True).quality.accuracy_deg < 1
+    looked_px = target_px + np.outer((time_s > 2.2) & (time_s < 3), (40, 20))
+    with pytest.raises(Refused, match="too brief"):
+        calibrate(right(target_px, looked_px=looked_px), LENS, swept=True)

@@ -23,7 +23,7 @@ from edge.core.services import Point, Services, Target
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
 from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
-from edge.daemon.mounting import checked_eyes, own_lens, own_marker_mm
+from edge.daemon.mounting import calibration_settings, checked_eyes, own_lens
 from edge.daemon.side.monitor import Monitor
 from edge.daemon.side.replayed import Replayed
 from edge.daemon.side.serial_commands import SerialCommands
@@ -60,8 +60,9 @@ class DaemonControl:
         folder = settings.recording.folder or state_folder() / "recordings"
 
         self._monitor = Monitor()
-        marked = settings.calibration.with_marker(own_marker_mm(settings.cameras.scene))
-        self._calibrator = LiveCalibrator(marked, keeper, self._announce, lens, cuts)
+        self._calibrator = LiveCalibrator(
+            calibration_settings(settings), keeper, self._announce, lens, cuts
+        )
         self._slippage = Slippage(keeper, checked_eyes(settings), self._announce)
         replayed = Replayed(briefing, keeper, lambda: link.board.start_ns, self._annotate)
         self.recorder = Recorder(

@@ -8,6 +8,7 @@ from calibration.lens import Lens
 from calibration.model import Calibration, MountedCamera
 from edge.calibrating.files import load_calibration, save_calibration
 from edge.calibrating.keeper import Keeper
+from edge.calibrating.remembering import remembering
 from edge.calibrating.seat import Seat
 from edge.core.errors import without_password
 
@@ -84,4 +85,5 @@ def test_an_eye_with_no_camera_keeps_its_memory_when_the_other_is_recentred(cali
     memory = next(iter(stored.memories.values()))
     both = calibration.model_copy(update={"memories": dict.fromkeys(EYES, memory)})
     keeper = Keeper("headset", {"right": ""}, both)
-    assert keeper.remembering(both.shifted({"right": (5, 0)})).memories == {"left": memory}
+    moved = remembering(both.shifted({"right": (5, 0)}), {}, {}, keeper.worn(afresh=False).seats)
+    assert moved.memories == {"left": memory}

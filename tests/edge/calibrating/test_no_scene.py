@@ -1,6 +1,7 @@
 """Procedures on an application's targets, and on one look ahead, for a headset with no scene."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,12 @@ from calibration.ahead import SeenEye, maps_from_look
 from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from edge.calibrating.ahead import Glances
+from edge.calibrating.keeper import Keeper
+from edge.calibrating.live import LiveCalibrator
 from edge.core.services import Target
 from edge.core.view import View
+from edge.daemon.mounting import calibration_settings
+from edge.daemon.settings import Settings
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge import EyeSample, EyeState, GazeSample
 
@@ -151,3 +156,29 @@ def test_a_look_ahead_shares_out_a_moderate_turn_between_the_cameras():
     maps = maps_from_look(looking_about([[0.6, -0.8], [0.8, 0.6]]))
     right, left = maps["right"].rays(np.array([[10, 0]])), maps["left"].rays(np.array([[6, 8]]))
     assert right == pytest.approx(left, abs=0.02)
+
+
+def test_a_lone_eye_must_be_said_to_be_upright():
+    lone = {"right": looking_about(np.eye(2))["right"]}
+    with pytest.raises(Refused, match="upright = true"):
+        maps_from_look(lone)
+    assert list(maps_from_look(lone, upright=True)) == ["right"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "starts"),
+    [
+        ({}, False),
+        ({"calibration.upright": True}, True),
+        ({"cameras.right.rotation": 180}, True),
+        ({"cameras.right.source": "sim:"}, True),
+    ],
+)
+def test_the_settings_say_whether_a_lone_eye_is_upright(changes, starts):
+    settings = Settings().changed({"cameras.right.source": "/dev/video0"} | changes)
+    keeper, notices = Keeper("headset", {"right": ""}), []
+    table = calibration_settings(settings)
+    calibrator = LiveCalibrator(table, keeper, notices.append, views=settings.views)
+    with nullcontext() if starts else pytest.raises(ValueError, match="which way is up"):
+        calibrator.start("recentre")
+    assert bool(notices) == starts

@@ -38,8 +38,8 @@ def calibrate(arguments, fails=False):
     return result.output
 
 
-def report(arguments):
-    return json.loads(calibrate(f"{arguments} --json"))
+def report(arguments, fails=False):
+    return json.loads(calibrate(f"{arguments} --json", fails).partition("\n")[0])
 
 
 def test_fit_validate_and_recentre():
@@ -51,7 +51,7 @@ def test_fit_validate_and_recentre():
     slipped = true_eye().shifted((4, 4))
     write_pairs("later.csv", FIVE, slipped)
     write_pairs("look.csv", [(640, 360)], slipped)
-    assert report("--pairs later.csv --validate a.json")["accuracy_deg"] > 4
+    assert report("--pairs later.csv --validate a.json", fails=True)["accuracy_deg"] > 4
     calibrate("--pairs look.csv --recentre a.json --out a.json")
     assert report("--pairs later.csv --validate a.json")["accuracy_deg"] < 0.3
 
@@ -166,10 +166,11 @@ def test_from_a_recording_of_both_eyes_side_by_side():
 def test_a_validation_that_is_far_off_is_not_accepted(lens):
     calibrate(f"--pairs pairs.csv {lens} --out a.json")
     write_pairs("later.csv", FIVE, true_eye().shifted((12, 12)))
-    later = report("--pairs later.csv --validate a.json")
+    later = report("--pairs later.csv --validate a.json", fails=True)
     assert (later["accepted"], later["cause"]) == (False, "inaccurate")
     assert later["accuracy_px"] > 150
-    assert "Failed, inaccurate" in calibrate("--pairs later.csv --validate a.json")
+    printed = calibrate("--pairs later.csv --validate a.json", fails=True)
+    assert "Accuracy" in printed and "the validation failed, inaccurate" in printed
     assert report("--pairs pairs.csv --validate a.json")["accepted"]
 
 

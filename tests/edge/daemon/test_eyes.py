@@ -53,16 +53,20 @@ def test_a_replayed_scene_that_is_turned_anew_has_no_calibration(tmp_path, rotat
     assert bool(first_calibration(as_recorded(settings))) == calibrated
 
 
-def test_a_virtual_scene_that_is_turned_sets_its_calibration_aside():
-    upright = Settings().changed({"cameras.right.source": "sim:", "cameras.scene.source": "sim:"})
-    turned = upright.changed({"cameras.scene.rotation": 180})
+@pytest.mark.parametrize("source", ["sim:", "scene.mp4"])
+@pytest.mark.parametrize("view", [{"rotation": 180}, {"flip": "horizontal"}])
+def test_a_virtual_or_replayed_scene_that_is_turned_sets_its_calibration_aside(source, view):
+    upright = Settings().changed({"cameras.right.source": "sim:", "cameras.scene.source": source})
+    turned = upright.changed({f"cameras.scene.{key}": value for key, value in view.items()})
 
     def keeper_of(settings, calibration):
         keeper = Keeper("headset", devices_of(settings), calibration)
         keeper.resize("scene", CALIBRATION.lens.resolution)
         return keeper
 
-    calibration = CALIBRATION.model_copy(update={"views": keeper_of(upright, None).cameras})
-    assert keeper_of(upright, calibration).in_force.lens == calibration.lens
-    assert keeper_of(turned, calibration).in_force is None
-    assert "rotation=180" in keeper_of(turned, calibration).problem
+    for made, other in (upright, turned), (turned, upright):
+        calibration = CALIBRATION.model_copy(update={"views": keeper_of(made, None).cameras})
+        assert keeper_of(made, calibration).in_force.lens == calibration.lens
+        assert keeper_of(other, calibration).in_force is None
+        assert next(iter(view)) in keeper_of(other, calibration).problem
+    assert keeper_of(turned, CALIBRATION).in_force is None  # from files, so it names no camera

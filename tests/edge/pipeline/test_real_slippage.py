@@ -87,3 +87,12 @@ def test_calibrate_remembers_and_a_validation_completes(gazed, sitting, real_dat
     files = "--eye", folder / "eye.avi", "--targets", folder / "targets.csv"
     gazed("calibrate", *files, "--validate", old, "--out", new)
     assert load_calibration(new).memories == sitting.calibration.memories != {}
+
+
+def test_a_dim_and_noisy_picture_is_no_slip(sitting):
+    first, noise = int(sitting.on_target.argmax()), np.random.default_rng(0)
+    frames = sitting.frames[first : first + 120 : STEP]
+    player = Player(sitting.calibration, rate_hz=RATE_HZ)
+    player.play(cv2.convertScaleAbs(0.4 * it + noise.normal(0, 1, it.shape)) for it in frames)
+    status = player.slippage.status()
+    assert status["error_deg"] and status["shift_deg"] < 0.25

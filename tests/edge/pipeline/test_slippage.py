@@ -9,6 +9,7 @@ from edge.calibrating.wearers import Wearers
 from edge.core.services import Services
 from edge.core.view import View
 from edge.pipeline.slippage import Slippage
+from edge.simulator import behaviour
 from edge.simulator.rehearsal import Rehearsal
 from firmware_bridge.sample import EYES, NoGaze
 from tests.edge.pipeline.wearing import RATE_HZ, forgetful, headset, remembered
@@ -179,3 +180,33 @@ def test_recentring_remembers_the_new_seat_and_corrects_nothing_twice(tmp_path, 
     for options in ("slip_mm=1.5", "wearer=0"):
         samples, errors_deg = Wearer(Wearers(tmp_path).load("ana")).wear(2, options)
         assert valid_share(samples) > 0.7 and errors_deg.mean() < 1.5
+
+
+def test_a_slip_during_a_sweep_is_not_remembered_as_right(tmp_path):
+    rig = Rehearsal(headset("seat=1,slip_s=7.8", "sweep"), CalibrationSettings(folder=tmp_path))
+    assert rig.perform("calibrate")["ok"]
+    for options in ("seat=1", "wearer=0"):
+        samples, errors_deg = Wearer(rig.keeper.chosen).wear(2, options)
+        assert valid_share(samples) > 0.7 and errors_deg.max() < 3
+
+
+def test_one_look_cannot_make_a_calibration_another_persons(tmp_path):
+    rig = rehearse(tmp_path, remembered(), "wearer=1")
+    rig.headset = headset("wearer=1,reach_deg=0", "points")
+    assert rig.perform("recentre")["cause"] == "not_recognised"
+    assert rig.keeper.chosen == remembered() and valid_share(rig.play(0.5)) == 0
+
+
+@pytest.mark.parametrize("slip", ["slip_mm=0", "slip_mm=2"])
+def test_a_steady_stare_beside_the_marker_does_not_recentre(tmp_path, monkeypatch, slip):
+    rig = rehearse(tmp_path, remembered(), slip)
+    rig.headset = headset(f"{slip},reach_deg=0", "points")
+    monkeypatch.setattr(behaviour, "_fixation", lambda *_: np.array([7.0, 0]))
+    assert rig.perform("recentre")["cause"] == "looked_elsewhere"
+    assert rig.headset.errors_deg(rig.play(0.5)).mean() < 1.5
+
+
+def test_a_lone_eye_owns_to_the_turn_that_it_cannot_see():
+    wearer = Wearer(remembered(), {"right": View()})
+    samples, errors_deg = wearer.wear(2, "slip_pitch_deg=4,slip_mm=2", lambda right, _: [right])
+    assert 2 < np.median(errors_deg) < 2 * [it for it in samples if it.valid][-1].error_deg
