@@ -37,7 +37,7 @@ class Result(NamedTuple):
 def make(evidence: Evidence, lens: Lens | None, tolerance_deg: float) -> Result:
     made = fit.calibrate(evidence.pairs, lens, evidence.cameras, tolerance_deg, rig=evidence.rig)
     assert made.quality is not None
-    return Result(remembering(made, evidence.sketches, evidence.pairs, {}), made.quality)
+    return Result(remembering(made, evidence.sketches, evidence.pairs), made.quality)
 
 
 def validate(evidence: Evidence, earlier: Calibration, tolerance_deg: float) -> Result:

@@ -46,7 +46,7 @@ def conclude(gathering: Gathering, worn: Worn, settings: CalibrationSettings) ->
             made = made.model_copy(update={"scene_delay_s": delay_s})
             if distance_mm:
                 made = placed(made, distance_mm, *gathering.eyes_place(settings))
-            made = remembering(made, worn.sketches, pairs, {})
+            made = remembering(made, worn.sketches, pairs)
             assert made.quality is not None
             return Outcome(made.quality.summary(), None, made.quality, made)
         if gathering.procedure == "recentre":

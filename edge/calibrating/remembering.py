@@ -1,8 +1,10 @@
 """Gives a calibration its memory of how the headset sat, and reads one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
+from types import MappingProxyType
 
 import numpy as np
 
@@ -21,7 +23,6 @@ from calibration.shapes import Shapes
 from calibration.sketch import Sketch
 from calibration.slip import corrections
 from edge.calibrating.seat import Seat
-from edge.core.frame import Frame
 from edge.core.view import View
 from firmware_bridge.sample import EyeSample, EyeState
 
@@ -32,16 +33,18 @@ MIN_RECOGNISED = 0.7  # of the sketches
 Sketches = Mapping[Eye, Sequence[Sketch]]
 
 
-def sketch_of(frame: Frame, eye: EyeSample | None, cut: View) -> Sketch | None:
+def sketch_of(
+    pixels: np.ndarray, eye: EyeSample | None, cut: View, time_s: float = math.nan
+) -> Sketch | None:
     """Of the eye's part of a frame, as the rest may be housing. None without a sure pupil."""
     if eye is None or not is_sure(eye):
         return None
-    part, corner_px = cut.part_of(frame.pixels)
+    part, corner_px = cut.part_of(pixels)
     if max(part.shape[:2]) > MAX_ASPECT * min(part.shape[:2]):
         return None
     pupil_px = complex(eye.x or 0, eye.y or 0)
     sketch = Sketch.of(part, pupil_px, complex(*corner_px), outline_of_pupil(eye))
-    return replace(sketch, time_s=frame.capture_ns / 1e9)
+    return replace(sketch, time_s=time_s)
 
 
 def outline_of_pupil(eye: EyeSample) -> Outline | None:
@@ -85,20 +88,23 @@ def memory_of(sketches: Sequence[Sketch], radius_px: float) -> Memory | None:
 def remembering(
     calibration: Calibration,
     sketches: Sketches,
-    pairs: Mapping[Eye, Pairs],
-    seats: Mapping[Eye, Seat],
+    pairs: Mapping[Eye, Pairs] | None = None,
+    seats: Mapping[Eye, Seat] = MappingProxyType({}),
 ) -> Calibration:
     """Adds the memory that it lacks to a calibration that these pairs have made or passed.
 
     An eye that the `seats` found to fit keeps the memory that it has, as does one with no camera.
+    Without pairs, gaze is taken to have been right in every sketch.
     """
     memories = {
         eye: memory
         for eye, memory in calibration.memories.items()
         if eye not in seats or seats[eye].state == "checked"
     }
-    for eye in (calibration.eyes.keys() & pairs.keys()) - memories.keys():
-        vouched = _while_gaze_was_right(calibration, eye, pairs[eye], sketches.get(eye, ()))
+    for eye in [it for it in calibration.eyes if it in sketches and it not in memories]:
+        vouched = sketches[eye]
+        if pairs is not None:
+            vouched = _while_gaze_was_right(calibration, eye, pairs.get(eye), vouched)
         if made := memory_of(vouched, calibration.eyes[eye].radius_px):
             memories[eye] = made
     return calibration.model_copy(update={"memories": memories})
@@ -116,7 +122,7 @@ def completed(
 def seats_in(calibration: Calibration, sketches: Sketches) -> dict[Eye, Seat]:
     """How the headset sat in the sketches. Without them or a memory, it is assumed to fit."""
     seats, seen = dict.fromkeys(calibration.eyes, Seat("assumed")), {}
-    for eye in calibration.memories.keys() & sketches.keys():
+    for eye in [it for it in calibration.memories if sketches.get(it)]:
         follower = Follower(calibration.memories[eye], calibration.eyes[eye].radius_px)
         if np.mean([follower.see(sketch, 0.0) for sketch in sketches[eye]]) < MIN_RECOGNISED:
             seats[eye] = Seat("misfit")
@@ -128,10 +134,10 @@ def seats_in(calibration: Calibration, sketches: Sketches) -> dict[Eye, Seat]:
 
 
 def _while_gaze_was_right(
-    calibration: Calibration, eye: Eye, rows: Pairs, sketches: Sequence[Sketch]
+    calibration: Calibration, eye: Eye, rows: Pairs | None, sketches: Sequence[Sketch]
 ) -> list[Sketch]:
     """If the headset moved meanwhile, the other way that it sat must not be remembered as right."""
-    if not (rows := rows[rows.seen]):
+    if not (rows := rows and rows[rows.seen]):
         return []
     rays = calibration.lens.rays(rows.target_px)
     right = residuals_deg(calibration.eyes[eye], rows.pupil_px, rays) <= TOLERANCE_DEG

@@ -124,7 +124,8 @@ class Slippage(Service):
 
     def _look(self, eye: Eye, frame: Frame, sample: GazeSample) -> None:
         keeper, cut = self._keeper, self._cuts[eye]
-        if (sketch := sketch_of(frame, getattr(sample, eye), cut)) is None:
+        sketch = sketch_of(frame.pixels, getattr(sample, eye), cut, frame.capture_ns / 1e9)
+        if sketch is None:
             return
         if self._sketched_s is not None and self._sketch_is_due(eye):
             self._sketched_s[eye] = self._now_s

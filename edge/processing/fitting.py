@@ -24,11 +24,11 @@ from edge.calibrating.remembering import (
     SKETCH_EVERY_S,
     keep_sketch,
     remembering,
-    seated,
+    seats_in,
     sketch_of,
 )
+from edge.calibrating.seat import reseated
 from edge.calibrating.settings import CalibrationSettings
-from edge.pipeline.gate import own_error_deg
 from edge.pipeline.rig import Rig
 from edge.processing.references import OUR_MARKER, Bout
 from edge.sources.tracked import Seen, StoredCamera
@@ -77,7 +77,7 @@ def _gather(camera: StoredCamera, frames: Iterator[Seen], bout: Bout, eyes: Eyes
             if eyes.sizes.setdefault(eye, size := rig.eye_size(frame.size)) == size:
                 rows[eye].append((time_s, found.x, found.y, found.confidence))
         due = rig.worn and time_s - sketched_s >= SKETCH_EVERY_S and is_sure(seen.eyes[0])
-        if due and (sketch := sketch_of(frame.pixels, seen.eyes[0], camera.view)):
+        if due and (sketch := sketch_of(frame.pixels, seen.eyes[0], camera.view, time_s)):
             keep_sketch(eyes.sketches.setdefault(camera.name, []), sketch)
             sketched_s = time_s
     eyes.traces.update((eye, _trace(each)) for eye, each in rows.items() if each)
@@ -100,23 +100,24 @@ class Fitter:
             whole = self._made(bout, eyes)
         except Refused as error:
             refusal = error
-        found = [(own_error_deg(whole) / 2, whole, bout)] if whole else []
+        found = [(whole.own_error_deg / 2, whole, bout)] if whole else []
         first_s, last_s = bout.span_s
-        doubtful = not whole or own_error_deg(whole) > self.tolerance_deg / 2
+        doubtful = not whole or whole.own_error_deg > self.tolerance_deg / 2
         if doubtful and bout.ends_s is None and last_s - first_s > 1.5 * WINDOW_S:
             for start_s in np.arange(first_s, last_s - WINDOW_S / 2, WINDOW_S / 3).tolist():
                 with suppress(Refused):
                     made = self._made(part := bout.within(start_s, start_s + WINDOW_S), eyes)
-                    found.append((own_error_deg(made), made, part))
+                    found.append((made.own_error_deg, made, part))
         if refusal and not found:
             raise refusal
         _, made, part = min(found, key=lambda it: it[0])
-        return remembering(made, eyes.sketches), part
+        return remembering(made, eyes.sketches, self._pairs(part, eyes, made)[0]), part
 
     def check(self, earlier: Calibration, bout: Bout, eyes: Eyes) -> Quality | None:
         """Its figures, if it passes as a validation would."""
         with suppress(ValueError):
-            worn, _ = seated(earlier.adapted_to(self._views(eyes), self.rig.name), eyes.sketches)
+            adapted = earlier.adapted_to(self._views(eyes), self.rig.name)
+            worn = reseated(adapted, seats_in(adapted, eyes.sketches))
             pairs, _, swept = self._pairs(bout, eyes, worn)
             quality, fault = judge(worn, pairs, self.tolerance_deg, swept)
             return None if fault else quality

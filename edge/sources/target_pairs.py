@@ -46,10 +46,11 @@ def track_targets(
                     _, x, y, _, _, confidence = found.get(eye, UNREADABLE)
                     rows[eye].append((stored.time_ns / 1e9, x, y, confidence, *target_px))
                 due = stored.time_ns - sketched_ns >= SKETCH_EVERY_S * 1e9
-                due &= rig.worn and bool(arrivals) and target_px is not None
-                if due and (sketch := sketch_of(arrivals[0].frame, found[camera], views[camera])):
-                    keep_sketch(sketches.setdefault(camera, []), sketch)
-                    sketched_ns = stored.time_ns
+                if due and rig.worn and arrivals and target_px is not None:
+                    pixels, time_s = arrivals[0].frame.pixels, stored.time_ns / 1e9
+                    if sketch := sketch_of(pixels, found[camera], views[camera], time_s):
+                        keep_sketch(sketches.setdefault(camera, []), sketch)
+                        sketched_ns = stored.time_ns
         if size is None:
             raise ValueError(f"every frame of {source} that {targets} names is corrupt")
         for eye, table in ((eye, np.array(each, float)) for eye, each in rows.items()):

@@ -173,13 +173,18 @@ class DaemonControl:
         arguments = checked(method, arguments)
         return getattr(self, method)(**arguments)
 
+    def pass_on_notices(self) -> None:
+        """A procedure's note goes only once its end is told, or a kill would leave that untold."""
+        for _ in range(len(self.notices)):
+            self.services.on_notice(notice := self.notices.popleft())
+            if isinstance(notice, ProcedureStopped) and not self._calibrator.status()["procedure"]:
+                self._note.remove()
+
     def _announce(self, notice: Notice) -> None:
         if isinstance(notice, RecordingStopped) and notice.error:
             self._link.send(RecordingBroke(f"{notice.path} is incomplete: {notice.error}"))
         elif isinstance(notice, ProcedureStarted):
             self._note.write(Unfinished(procedure=notice.procedure, wearer=notice.wearer))
-        elif isinstance(notice, ProcedureStopped):
-            self._note.remove()
         self.notices.append(notice)
         self._wake()
 

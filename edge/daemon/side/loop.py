@@ -110,9 +110,8 @@ class SideLoop:
 
     def settle(self) -> None:
         """Passes on what other threads have done, to the services and to the fast process."""
-        notices, recorder, board = self.control.notices, self.control.recorder, self._link.board
-        for _ in range(len(notices)):
-            self._services.on_notice(notices.popleft())
+        recorder, board = self.control.recorder, self._link.board
+        self.control.pass_on_notices()
         board.wants_left = self._services.wants_frames("left")
         board.wants_right = self._services.wants_frames("right")
         board.wants_every_frame = recorder.active
