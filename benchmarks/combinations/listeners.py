@@ -19,7 +19,7 @@ import zmq
 from firmware_bridge import GazeClient, GazeReader, GazeSample, wire
 from firmware_bridge.commands import Command, Reply
 
-WAIT_S, ANSWER_S = 0.2, 60.0
+WAIT_S, ANSWER_S = 0.2, 120.0
 LSL_ON_LOOPBACK = """[multicast]
 ResolveScope = machine
 MachineAddresses = {127.0.0.1}

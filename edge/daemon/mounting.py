@@ -84,14 +84,17 @@ def scene_lenses(settings: Settings) -> list[Lens]:
 
 def calibration_settings(settings: Settings) -> CalibrationSettings:
     """With what the cameras' own settings say of the marker, and of which way is up."""
-    table, scene = settings.calibration, settings.cameras.scene
-    if all(it.kind == "sim" or it.rotation or it.flip for it in settings.cameras.eyes.values()):
-        table = table.model_copy(update={"upright": True})
+    table = settings.calibration.with_marker(own_marker_mm(settings.cameras.scene))
+    said = all(it.kind == "sim" or it.rotation or it.flip for it in settings.cameras.eyes.values())
+    return table.model_copy(update={"upright": table.upright or said})
+
+
+def own_marker_mm(scene: CameraSettings | None) -> float | None:
     if scene is None or scene.kind != "sim":
-        return table
+        return None
     from edge.simulator.options import parse_source
 
-    return table.with_marker(parse_source(scene.source).marker_mm)
+    return parse_source(scene.source).marker_mm
 
 
 def own_lens(scene: CameraSettings | None) -> Lens | None:
