@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,6 +22,7 @@ from benchmarks.combinations.listeners import ANSWER_S, LSL_ON_LOOPBACK
 from benchmarks.combinations.session import Session
 from edge.daemon import control_socket
 from firmware_bridge import connection
+from firmware_bridge.commands import Command
 
 DISK_MB = 100
 OWN_MOUNTS = "GAZED_HAS_OWN_MOUNTS"
@@ -28,12 +30,16 @@ OWN_MOUNTS = "GAZED_HAS_OWN_MOUNTS"
 FREQUENT = [steps.slip, steps.slip, steps.record, steps.recentre, steps.calibrate, steps.put_right]
 
 
+def _has_ended(session: Session, command: Command) -> bool:
+    return len(session.replies_to(command)) > 1
+
+
 def run(seed: int, chosen: list[steps.Step], pause_s: float, folder: Path) -> Session:
     (disk := folder / "disk").mkdir(parents=True)
     with ExitStack() as stack:
         if os.environ.get(OWN_MOUNTS):
             subprocess.run(["mount", "-t", "tmpfs", f"-osize={DISK_MB}m", "none", disk], check=True)
-            stack.callback(subprocess.run, ["umount", "-l", disk])
+            stack.callback(subprocess.call, ["umount", "-l", str(disk)])
         session = Session(seed, folder, disk, stack)
         try:
             for step in (steps.put_right, *chosen, steps.put_right):
@@ -41,9 +47,7 @@ def run(seed: int, chosen: list[steps.Step], pause_s: float, folder: Path) -> Se
                 session.world.wait(pause_s)
                 session.check_calibrations()
             for command in session.owed:
-                session.until(
-                    lambda it=command: session.replies_to(it)[1:], f"the end of {command}"
-                )  # type: ignore[misc]
+                session.until(partial(_has_ended, session, command), f"the end of {command}")
             session.stop_daemon()
         except (OSError, ValueError, RuntimeError, subprocess.TimeoutExpired) as error:
             session.faults.append(f"{error!r}")

@@ -164,4 +164,5 @@ def _agrees(output: str, given: Any, sample: GazeSample, sizes: set[tuple[int, i
     if given is None or not sample.valid:
         return given is None and not sample.valid
     places = [px_from_norm(given, size) for size in sizes] if output == "pupil_api" else [given]
-    return any(np.allclose(it, (sample.gaze_x, sample.gaze_y), atol=SAME_PX) for it in places)
+    gaze_px = np.array([sample.gaze_x, sample.gaze_y])
+    return any(np.allclose(it, gaze_px, atol=SAME_PX) for it in places)

@@ -84,7 +84,7 @@ def main() -> None:
     found: list[Any] = []
     try:
         with closing(camera.pipeline()) as pipeline:
-            while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+            while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
                 (tray, about), offset = pickle.load(sys.stdin.buffer), 0
                 for shape, time_ns, number, period_ns in about:
                     offset += os.preadv(tray, [(pixels := np.empty(shape, np.uint8)).data], offset)
