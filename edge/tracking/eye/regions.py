@@ -33,9 +33,19 @@ class Region(NamedTuple):
         left, right = _borders(part[top : len(part) - bottom].T)
         return Region(self.left + left, self.top + top, self.right - right, self.bottom - bottom)
 
+    def in_frame(self, disc: Disc) -> Disc:
+        """From a place that counts from this region's corner."""
+        return Disc(self.left + disc.x, self.top + disc.y, disc.width)
+
+    def half_without(self, eye: Disc) -> "Region":
+        """Where a second eye would be, if the longer side were shared between two cameras."""
+        if self.right - self.left >= self.bottom - self.top:
+            return self.side_of(eye._replace(x=self.left + self.right - eye.x), eye)
+        return self.side_of(eye._replace(y=self.top + self.bottom - eye.y), eye)
+
     def side_of(self, kept: Disc, other: Disc) -> "Region":
-        """Cut midway between two eyes, whose places count from this region's corner."""
-        x, y = self.left + round((kept.x + other.x) / 2), self.top + round((kept.y + other.y) / 2)
+        """Cut midway between two eyes."""
+        x, y = round((kept.x + other.x) / 2), round((kept.y + other.y) / 2)
         x, y = (
             min(max(x, self.left + 1), self.right - 1),
             min(max(y, self.top + 1), self.bottom - 1),

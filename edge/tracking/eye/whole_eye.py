@@ -24,9 +24,8 @@ HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipp
 STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
 WIDER = 1.9  # a pupil, than a ring of glints inside it
 SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
-FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these also examine the best other place, however poor
-OTHER_EYE_HANDICAP = 9.0
-OTHER_EYE_IRISES = 2.0  # the least distance between two eyes
+FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these search only the other half of the frame
+OTHER_EYE_IRISES = 1.2  # the least distance between two eyes
 LEAST_CHANGE, CUT = 0.12, 0.5  # between thumbnails: worth a new search, and another scene
 UNPLACED = EyeSample(EyeState.MEDIUM)
 
@@ -36,6 +35,7 @@ class EyeFollower:
         self._classifier, self._lids = runners["classifier"], runners["lids"]
         self._regressor = runners["regressor"]
         self._side: Region | None = None  # of a frame with two eyes
+        self._far_side: Region | None = None
         self._region = Region(0, 0, 0, 0)  # all places count from its corner
         self._last: Sighting | None = None
         self._searched: Thumbnail | None = None  # the last frame that was searched in vain
@@ -92,28 +92,33 @@ class EyeFollower:
         self._iris_due = True
         if not (last := self._last) or self.two_eyes:
             return False
-        thorough = self._side or self._checks < FIRST_CHECKS or self._checks % THOROUGH_EVERY == 0
+        thorough = self._checks < FIRST_CHECKS or self._checks % THOROUGH_EVERY == 0
         self._checks += last.chance > CONVINCING  # a blink hides a second eye too
-        region = Region.whole(pixels).without_border(pixels)
-        right, down = self._region.left - region.left, self._region.top - region.top
-        window = last.lids.next_window
-        own, part = Disc(window.x + right, window.y + down, window.width), region.of(pixels)
-        searched = yield from search(self._classifier, part)
-        places = islice(searched.places(OTHER_EYE_HANDICAP if thorough else 0), MOST_PLACES + 1)
-        place = next((it for it in places if own.distance_px(it.pupil) > own.width), None)
-        other = place and (yield from self._examine(part, place))
-        if not (place and other and other.chance > CONVINCING):
-            self._side = None
+        whole = Region.whole(pixels).without_border(pixels)
+        own = self._region.in_frame(last.lids.next_window)
+        # Two eyes side by side are squeezed out of shape in the classifier's view of the whole.
+        region = self._far_side or (whole.half_without(own) if thorough else whole)
+        other = yield from self._other_eye(pixels, region, own)
+        suspected, self._side, self._far_side = self._side is not None, None, None
+        if not other:
             return False
-        iris = other.lids.next_window
+        iris = region.in_frame(other.lids.next_window)
         alike = 0.6 < iris.width / own.width < 1 / 0.6
         apart = own.distance_px(iris) > OTHER_EYE_IRISES * own.width
         if alike and apart and last.chance > CONVINCING:
-            self.two_eyes, self._side = self._side is not None, region.side_of(own, iris)
-            return not self.two_eyes
-        if place.handicap == 0 and other.chance > last.chance and not self._side:
-            self._outdone = True
+            self._side, self._far_side = whole.side_of(own, iris), whole.side_of(iris, own)
+            self.two_eyes = suspected
+            return not suspected
+        self._outdone = other.chance > last.chance
         return False
+
+    def _other_eye(self, pixels: np.ndarray, region: Region, own: Disc) -> Steps[Sighting | None]:
+        searched = yield from search(self._classifier, region.of(pixels))
+        place = next(searched.places(0))
+        if searched.hidden > SURE or own.distance_px(region.in_frame(place.pupil)) < own.width:
+            return None
+        other = yield from self._examine(region.of(pixels), place)
+        return other if other.chance > CONVINCING else None
 
     def _follow(self, pixels: np.ndarray, last: Sighting) -> Steps[Sighting]:
         lids, unchanged = last.lids, last.lids.opening.still_holds_in(pixels)

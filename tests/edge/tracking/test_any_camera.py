@@ -209,6 +209,19 @@ def test_stills_of_two_eyes_are_noticed():
     assert tracker.two_eyes
 
 
+@pytest.mark.parametrize("name", ["dikablis", "dark"])
+@pytest.mark.parametrize("joined", [np.hstack, np.vstack])
+def test_one_frame_tells_two_real_eyes_from_one(real_data, name, joined):
+    def shows_two(pixels):
+        tracker.reset()
+        tracker.track(pixels)
+        return tracker.two_eyes
+
+    tracker, eyes = EyeTracker(stills=True), labelled(real_data / "dev" / name, 20)
+    assert not any(shows_two(pixels) for pixels, _ in eyes)
+    assert np.mean([shows_two(joined([pixels, pixels])) for pixels, _ in eyes]) >= 0.85
+
+
 def test_a_real_eye_that_fills_the_frame_keeps_its_pupil(real_data):
     found = tracked(frames_of(real_data / "videos/large-pupil.mp4")[23:])
     assert all(it.x for it in found)
@@ -221,5 +234,9 @@ def test_two_real_eyes_never_become_one_trace(real_data, gazed, tmp_path, video)
     sides = [2 * it.x < frames[0].shape[1] for it in tracked(frames) if it.x]
     assert len(set(sides)) == 1
     assert len(sides) > 0.9 * len(frames)
+    tracker = EyeTracker()
+    for pixels in frames[30:40]:
+        tracker.track(pixels)
+    assert tracker.two_eyes
     assert "--half" in gazed("track", path, "--out", tmp_path / "a.csv", fails=True).stderr
     gazed("track", path, "--half", "left", "--out", tmp_path / "a.csv")
