@@ -1,5 +1,6 @@
 """The classifier's reading of a whole frame: where an eye may be."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from edge.tracking.tracker import Steps
 
 PLACE_CELLS = 1.6  # cells nearer to each other than this point at the same thing
 THUMBNAIL_PX = 24
+TILE = 0.55  # of the frame's sides
+TILE_CORNERS = (0.5, 0.5), (0, 0), (1, 0), (0, 1), (1, 1)  # of the room that this leaves
 LEAST_SPREAD = 5.0  # in grey levels, so that the noise of a black picture is no change
 
 
@@ -74,3 +77,18 @@ def search(classifier: Runner, pixels: np.ndarray) -> Steps[Search]:
     values = yield classifier, overview(pixels, width, height)
     maps = values[1:].reshape(-1, height // CELL_PX, width // CELL_PX).copy()
     return Search(float(values[0]), maps, pixels.shape)
+
+
+def search_closer(classifier: Runner, pixels: np.ndarray) -> Steps[list[tuple[float, Place]]]:
+    """Parts of the frame show a small eye larger, and an unevenly lit one in its own light.
+
+    Gives each part's logit that no pupil shows, with its best place. The likeliest come first.
+    """
+    rows, columns = pixels.shape[:2]
+    height, width, found = math.ceil(TILE * rows), math.ceil(TILE * columns), []
+    for right, down in TILE_CORNERS:
+        left, top = int(right * (columns - width)), int(down * (rows - height))
+        searched = yield from search(classifier, pixels[top : top + height, left : left + width])
+        (x, y, major), iris_px, _ = next(searched.places(0))
+        found.append((searched.hidden, Place(Disc(x + left, y + top, major), iris_px, 0.0)))
+    return sorted(found)

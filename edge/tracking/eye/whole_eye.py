@@ -10,13 +10,14 @@ from edge.tracking.eye.lids import EyeOutline, Lids, see_lids
 from edge.tracking.eye.openness import UsualGap
 from edge.tracking.eye.pupil import Disc, find_pupil, follow_pupil
 from edge.tracking.eye.regions import Region
-from edge.tracking.eye.search import Place, Thumbnail, search
+from edge.tracking.eye.search import Place, Thumbnail, search, search_closer
 from edge.tracking.eye.sighting import CONVINCING, PLAINLY_AN_EYE, REPORTED, SURE, Sighting, judged
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeSample, EyeState
 
 MOST_PLACES, MOST_HANDICAP = 3, 5.0  # of those that a search proposes
-FULL_SEARCH_EVERY = 8  # frames, while one scene shows no pupil
+FULL_SEARCH_EVERY, CLOSER_SEARCH_EVERY = 8, 32  # frames, while one scene shows no pupil
+MOST_TILES, EMPTY_TILE = 2, 1.0  # the logit of no pupil, above which one is not examined
 # The classifier misjudges the iris of a narrow eye or a far glance, so other sizes are tried.
 OTHER_ZOOMS, ZOOM_HANDICAP, PLAINLY_SHUT = (0.6, 1.5), 2.0, 1.5
 MOST_LOOKS = 2  # at one place
@@ -159,10 +160,22 @@ class EyeFollower:
             again = yield from self._examine(pixels, place, searched.hidden)
             if again.lids.present > PLAINLY_AN_EYE + 1:  # any picture may pass one of many tries
                 seen.append(again)
+        closer = not followed and self._vain_frames % CLOSER_SEARCH_EVERY == 0
+        if closer and max(map(_chance, seen)) <= CONVINCING:
+            seen += yield from self._search_closer(pixels)
         clearest = max(seen, key=_chance)
         if clearest.chance > REPORTED:
             return clearest
         return max(seen, key=lambda it: it.lids.present)._replace(hidden=searched.hidden)
+
+    def _search_closer(self, pixels: np.ndarray) -> Steps[list[Sighting]]:
+        """Only a clear find counts, since any picture may pass one of many tries."""
+        for hidden, place in (yield from search_closer(self._classifier, pixels))[:MOST_TILES]:
+            if hidden > EMPTY_TILE:
+                break
+            if (seen := (yield from self._examine(pixels, place, hidden))).chance > CONVINCING:
+                return [seen]
+        return []
 
     def _examine(self, pixels: np.ndarray, place: Place, hidden: float = 0.0) -> Steps[Sighting]:
         """`hidden` is the search's logit that no pupil shows anywhere."""

@@ -1,6 +1,7 @@
 """What real rigs do to an eye's picture must not change what is found in it."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 
@@ -131,6 +132,15 @@ def test_a_changed_picture_has_the_same_state_and_centre(open_eyes, change):
         assert after.state == before.state
         back = cv2.invertAffineTransform(matrix.astype(float)) @ (after.x, after.y, 1)
         assert math.dist(back, (before.x, before.y)) < 1
+
+
+def test_a_small_eye_in_a_wide_view_is_found(real_data):
+    tracker, errors = EyeTracker(stills=True), []
+    for pixels, label in labelled(real_data / "dev/dikablis", 30):
+        found = tracker.track(np.pad(pixels, ((250, 400), (500, 400)), "edge"))
+        truth = replace(label, x=label.x + 500, y=label.y + 250)
+        errors.append(error_px(found, truth, pixels.shape))
+    assert hit_percent(errors) >= 90
 
 
 def test_a_dark_rim_and_glare_do_not_close_an_eye(open_eyes):
