@@ -8,7 +8,7 @@ from edge.tracking.eye.lids import Lids
 from edge.tracking.eye.pupil import Pupil, sigmoid
 from edge.tracking.eye.search import Place
 
-REPORTED, CONVINCING = 0.33, 0.85  # chances that a find is the pupil
+REPORTED, DISPUTED, CONVINCING = 0.33, 0.4, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
 SHUT = 0.55, -1.2  # from which an eye that gave no pupil is closed
@@ -81,3 +81,9 @@ def judged(lids: Lids, pupil: Pupil | None, doubt: float = 0.0, moved: bool = Fa
     if useless or (pupil.error_px > VAGUE_ERROR_PX and lids.hidden > HALF_HIDDEN):
         absent += SURE  # neither network is sure, so it is likelier to be a shadow
     return Sighting(lids, pupil, sigmoid(-absent) * pupil.sharpness**0.3)
+
+
+def outvoted(lids: Lids, pupil: Pupil) -> Sighting:
+    """For a pupil that the classifier is sure of. Odd light can fool the lid network alone."""
+    crisp = pupil.error_px < CRISP_ERROR_PX and pupil.absent < 0
+    return Sighting(lids, pupil, DISPUTED if crisp else 0.0)

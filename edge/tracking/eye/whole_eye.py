@@ -11,7 +11,15 @@ from edge.tracking.eye.openness import UsualGap
 from edge.tracking.eye.pupil import Disc, find_pupil, follow_pupil
 from edge.tracking.eye.regions import Region
 from edge.tracking.eye.search import Place, Thumbnail, search, search_closer
-from edge.tracking.eye.sighting import CONVINCING, PLAINLY_AN_EYE, REPORTED, SURE, Sighting, judged
+from edge.tracking.eye.sighting import (
+    CONVINCING,
+    PLAINLY_AN_EYE,
+    REPORTED,
+    SURE,
+    Sighting,
+    judged,
+    outvoted,
+)
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeSample, EyeState
 
@@ -183,9 +191,13 @@ class EyeFollower:
         lids = yield from see_lids(self._lids, pixels, window, MOST_LOOKS)
         doubt = max(hidden, -SURE) + SURE + place.handicap
         seen = yield from self._measure(pixels, lids, doubt)
-        if seen.chance < CONVINCING and hidden < 0 and _differ(place.pupil, lids.pupil):
+        pupil, sure = seen.pupil, hidden + place.handicap < -SURE
+        unseen = _differ(place.pupil, lids.pupil) or (sure and not pupil)
+        if seen.chance < CONVINCING and hidden < 0 and unseen:
             pupil = yield from find_pupil(self._regressor, pixels, place.pupil)
             seen = max(seen, judged(lids, pupil, doubt), key=_chance)
+        if sure and pupil and not _differ(place.pupil, Disc(*pupil[:3])):
+            seen = max(seen, outvoted(lids, pupil), key=_chance)
         return seen
 
     def _measure(self, pixels: np.ndarray, lids: Lids, doubt: float = 0.0) -> Steps[Sighting]:
