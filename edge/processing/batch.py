@@ -1,9 +1,11 @@
 """Finds the recordings that were named, and processes as many at once as the cores can take."""
 
+import logging
 import multiprocessing
+import os
 import signal
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +15,11 @@ from edge.core.processes import end_with_parent
 from edge.processing.process import process
 from edge.processing.request import Request
 from edge.recording import layout
+from edge.recording.foreign import refusal_of
 from edge.recording.reader import is_one_recording, open_recording
 from edge.sources.workers import cores
+
+log = logging.getLogger(__name__)
 
 MAX_DEPTH = 3  # Pupil Capture keeps recordings as DATE/000
 CORES_FOR_ONE = 2
@@ -33,11 +38,15 @@ def tasks_of(sources: Sequence[Path], out: Path) -> list[Task]:
         raise FileExistsError(f"{out} is a recording; choose a new folder for these")
     tasks: dict[Path, Task] = {}
     for source in sources:
-        if not (found := list(_recordings_in(source, out.resolve(), MAX_DEPTH))):
-            open_recording(source)  # it says what is wrong
+        if source.resolve() == out.resolve():
             raise ValueError(f"{source} is where the results go; choose another --out")
+        if not (found := _recordings_in(source, out.resolve(), MAX_DEPTH)):
+            open_recording(source)  # it says what is wrong
+            raise ValueError(f"{source} holds no recording that is finished")
         for path in found:
             tasks.setdefault(path.resolve(), Task(path, out / _name_of(path, source)))
+    if original := next(filter(out.resolve().is_relative_to, tasks), None):
+        raise ValueError(f"{out} lies in the recording {original}; choose a folder outside it")
     folder, count = Counter(task.folder for task in tasks.values()).most_common(1)[0]
     if count > 1:
         raise ValueError(
@@ -75,18 +84,19 @@ def _attempt(task: Task, request: Request) -> list[str] | str:
         return describe(error)
 
 
-def _recordings_in(path: Path, out: Path, depth: int) -> Iterator[Path]:
+def _recordings_in(path: Path, out: Path, depth: int) -> list[Path]:
+    """Those of other formats too, so that they fail by name and are not passed over."""
+    if not path.is_dir() or path.resolve() == out:
+        return []
+    if not os.access(path, os.R_OK | os.X_OK):  # such as a disk's lost+found
+        log.warning("%s is left out, because you may not read it.", path)
+        return []
     if is_one_recording(path):
-        yield path
-    elif (
-        depth
-        and path.is_dir()
-        and path.resolve() != out
-        and not (path / layout.UNFINISHED).exists()
-    ):
-        for child in sorted(path.iterdir()):
-            if not child.name.startswith("."):
-                yield from _recordings_in(child, out, depth - 1)
+        return [path]
+    children = sorted(path.iterdir()) if depth and not (path / layout.UNFINISHED).exists() else []
+    visible = (child for child in children if not child.name.startswith("."))
+    found = [it for child in visible for it in _recordings_in(child, out, depth - 1)]
+    return found or [path] * bool(refusal_of(path))
 
 
 def _name_of(path: Path, source: Path) -> str:

@@ -58,7 +58,8 @@ def process(source: Path, folder: Path, request: Request) -> list[str]:
     rig = rig_of(recording.from_webcam, request.face_detector)
     backend = settled_backend(request.backend, request.models or rig.shipped_models)
     model = {"folder": backend.models, **asdict(read_manifest(backend.models))}
-    basis = digest([fingerprint(recording), model["sha256"], __version__, EYE_FIELDS])
+    views = [recording.view_of(eye) for eye in eyes]
+    basis = digest([fingerprint(recording), views, model["sha256"], __version__, EYE_FIELDS])
     identity = digest([basis, request.identity()])
     if (notes := finished_notes(folder, identity)) is not None:
         return [*notes, f"{folder} was finished already."]

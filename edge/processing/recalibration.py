@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +24,7 @@ from edge.processing.old_points import carried_over
 from edge.processing.output import digest
 from edge.processing.references import Bout
 from edge.processing.request import Request
-from edge.processing.wearers import Sitting, procedure_times_s, sittings
+from edge.processing.wearers import Sitting, calibrating_spans_s, procedure_times_s, sittings
 from edge.recording import layout
 from edge.recording.contents import Recording
 from edge.recording.processed import pupil_folder_of
@@ -33,6 +35,14 @@ LEAST_BOUT_S = 1.0  # a marker that shows more briefly was only passed by
 NO_REFERENCES = (
     "no calibration marker was found in a scene video, and no reference points are stored; "
     "name what the wearer looked at with --points FILE, or give a --calibration"
+)
+REPLACED = (
+    "That replaces the earlier calibration from then on, which failed there. If the wearer was "
+    "looking elsewhere at either time, name the right seconds with --between."
+)
+NO_PUPILS = (
+    "no video shows that time, and Capture stored none with the points; "
+    "name what the wearer looked at with --points FILE"
 )
 
 
@@ -57,19 +67,20 @@ def recalibrated(
         notes, reader = [], read_eyes()
         for bout in bouts:
             first_s, last_s = bout.span_s
-            turn = 0 if bout.stored else sum(it.start_s <= first_s for it in turns) - 1
+            turn = 0 if bout.stored else _turn_at(first_s, turns)
             eyes, earlier = reader.during(bout), made.get(turn)
             if earlier and (quality := fitter.check(earlier[-1].calibration, bout, eyes)):
                 notes.append(f"Checked against {_named(bout)}: {quality.summary()}")
                 continue
             try:
+                if bout.only_checks:
+                    raise Refused("not_asked", "the wearer was not being calibrated then")
                 if bout.stored and not bout.stored.pupils:
-                    raise Refused("no_pupils", "they are older than the video; use --points FILE")
+                    raise Refused("no_pupils", NO_PUPILS)
                 calibration, bout = fitter.best(bout, eyes)
             except Refused as refusal:
-                refusals.append(
-                    (0 if bout.stored else last_s - first_s, f"{_named(bout)}: {refusal}")
-                )
+                weight = 0 if bout.stored or bout.only_checks else last_s - first_s
+                refusals.append((weight, f"{_named(bout)}: {refusal}"))
                 if earlier and last_s - first_s > LEAST_BOUT_S:
                     notes.append(f"Gaze did not follow {_named(bout)}.")
                 continue
@@ -78,6 +89,8 @@ def recalibrated(
             assert calibration.quality is not None
             made.setdefault(turn, []).append(_Made(bout.span_s[0], calibration))
             notes.append(f"Calibrated from {_named(bout)}: {calibration.quality.summary()}")
+            if earlier:
+                notes.append(REPLACED)
         if made:
             return _planned(recording, turns, made, notes)
     if not refusals:
@@ -91,14 +104,30 @@ def _kinds_of_reference(
     first_s, last_s = span_s = request.between_s or (0.0, math.inf)
     if request.points:
         spans_s = [(max(it.start_s, first_s), min(it.end_s, last_s)) for it in turns]
-        yield references.in_a_file(request.points, spans_s)
+        yield references.in_a_file(request.points, recording, spans_s)
         return
     yield references.stored_by_player(recording, span_s)
     filmed, earlier = references.stored_by_capture(recording, span_s)
     yield filmed
     edges_s = [*(it.start_s for it in turns), *procedure_times_s(recording, "started", "stopped")]
-    yield references.in_the_scene(recording, span_s, edges_s, work / f"markers-{digest(span_s)}")
+    journal = work / f"markers-{digest(span_s)}"
+    search = partial(references.in_the_scene, recording, span_s, edges_s, journal)
+    if (asked_s := calibrating_spans_s(recording)) and not request.between_s:
+        yield (replace(it, only_checks=_lay_in_view(it, asked_s, turns)) for it in search())
+    yield search()
     yield [] if request.between_s else earlier
+
+
+def _lay_in_view(bout: Bout, asked_s: list[references.Span], turns: list[Sitting]) -> bool:
+    """One who was calibrated live looked at the marker then, and at other times may not have."""
+    first_s = bout.span_s[0]
+    wearer = turns[_turn_at(first_s, turns)].wearer
+    own_s = [it for it in asked_s if turns[_turn_at(it[0], turns)].wearer == wearer]
+    return bool(own_s) and not any(start_s <= first_s <= end_s for start_s, end_s in own_s)
+
+
+def _turn_at(time_s: float, turns: list[Sitting]) -> int:
+    return sum(it.start_s <= time_s for it in turns) - 1
 
 
 def _planned(
@@ -129,7 +158,7 @@ def _named(bout: Bout) -> str:
 
 def _nothing_found(request: Request) -> str:
     if request.points:
-        return f"{request.points} has no point in it; time_s counts from the recording's start"
+        return f"{request.points} has no point within --between"
     return ("within --between, " if request.between_s else "") + NO_REFERENCES
 
 

@@ -40,6 +40,7 @@ class Bout:
     rows: np.ndarray  # time, x, y, and then a marker's corners
     ends_s: np.ndarray | None = None  # of single looks, which begin at their rows' times
     stored: StoredPoints | None = None  # with its pupils, if no video shows that time
+    only_checks: bool = False  # the wearer may not have been looking
 
     @property
     def span_s(self) -> Span:
@@ -55,19 +56,26 @@ class Bout:
         return replace(self, rows=self.rows[kept], ends_s=ends_s)
 
 
-def in_a_file(path: Path, sittings: Iterable[Span]) -> list[Bout]:
+def in_a_file(path: Path, recording: Recording, sittings: Iterable[Span]) -> list[Bout]:
     table = read_table(path, names := ("time_s", "target_x", "target_y"))
     rows = np.column_stack([table.numbers(name) for name in names])
+    times_ns = np.concatenate([recording.frame_times(it) for it in recording.cameras])
+    end_s = recording.seconds(int(times_ns.max()))
+    if (wrong := (rows[:, 0] < -LOOK_S) | (rows[:, 0] > end_s)).any():
+        problem = f"is not in the recording; give seconds from its start, up to {end_s:.1f}"
+        raise table.error(int(wrong.argmax()), "time_s", problem)
     if (wrong := (abs(rows) > MAX_POSITION_PX).any(axis=1)).any():
-        raise table.error(int(wrong.argmax()), "target_x", "or its time is far too large")
-    if len(rows) and abs(rows[:, 1:]).max() <= 1:
+        raise table.error(int(wrong.argmax()), "target_x", "or target_y is far too large")
+    if abs(rows[:, 1:]).max() <= 1:
         raise ValueError(f"{path} gives targets from 0 to 1; give them in the scene's pixels")
     order = np.unique(rows[:, 0], return_index=True)[1]
     origin = f"the points in {path.name}"
     if "duration_s" not in table:
         return _cut(_path_or_looks(origin, rows[order]), sittings)
-    if (wrong := (durations_s := table.numbers("duration_s")) <= 0).any():
-        raise table.error(int(wrong.argmax()), "duration_s", "is not above 0")
+    durations_s = table.numbers("duration_s")
+    if (wrong := (durations_s <= 0) | (durations_s > end_s)).any():
+        problem = f"is not between 0 and the recording's {end_s:.1f} s"
+        raise table.error(int(wrong.argmax()), "duration_s", problem)
     return _cut(Bout(origin, rows[order], (rows[:, 0] + durations_s)[order]), sittings)
 
 

@@ -32,6 +32,17 @@ def procedure_times_s(recording: Recording, *events: str) -> list[float]:
     return [recording.seconds(it.time_ns) for it in recording.notices() if it.subject in subjects]
 
 
+def calibrating_spans_s(recording: Recording) -> list[tuple[float, float]]:
+    """The start and end of each live calibration that succeeded."""
+    spans_s, started_s = [], -math.inf
+    for notice in recording.notices():
+        if notice.subject == "calibration.started":
+            started_s = recording.seconds(notice.time_ns)
+        elif notice.subject == "calibration.successful":
+            spans_s.append((started_s, recording.seconds(notice.time_ns)))
+    return spans_s
+
+
 def _by_name(recording: Recording) -> Iterator[tuple[float, object]]:
     """A new wearer's name comes only once their calibration has succeeded."""
     yield (last_s := -math.inf), recording.info["wearer"]

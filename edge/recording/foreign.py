@@ -18,7 +18,8 @@ _FORMATS = (
 )
 
 
-def refuse_foreign(folder: Path) -> None:
+def refusal_of(folder: Path) -> str | None:
     for name, patterns, remedy in _FORMATS:
         if all(any(folder.glob(pattern)) for pattern in patterns):
-            raise ValueError(f"{folder} is a {name}, which gazed does not read; {remedy}")
+            return f"{folder} is a {name}, which gazed does not read; {remedy}"
+    return None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from edge.recording import layout, pupil_core
 from edge.recording.contents import Recording
-from edge.recording.foreign import refuse_foreign
+from edge.recording.foreign import refusal_of
 from edge.recording.native import NativeRecording
 from edge.recording.processed import ProcessedPupilRecording
 
@@ -47,6 +47,6 @@ def _recordings_at(path: Path) -> list[Path]:
     folder = found[0].parent if len(found) == 1 else path
     if unfinished := next((it for it in (path, folder) if (it / layout.UNFINISHED).is_dir()), None):
         raise ValueError(f"{unfinished} is not finished; run the same gazed process command again")
-    if not found:
-        refuse_foreign(path)
+    if not found and (refusal := refusal_of(path)):
+        raise ValueError(refusal)
     return found

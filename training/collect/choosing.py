@@ -52,7 +52,9 @@ def offer_frames(
         raise ValueError(f"no frame of {reels[0].path} could be read")
     labels = dataset.labels()
     images = map(dataset.store.pixels, labels[-MOST_EXAMINED:])
-    held, files = (_thumbnail(it) for it in images if it is not None), {it.file for it in labels}
+    files, deleted = {it.file for it in labels}, dataset.store.deleted()
+    held = [_thumbnail(it) for it in images if it is not None]
+    held += [it.thumbnail for it in candidates if it.proposal.file in deleted]
     chosen = best_first([it for it in candidates if it.proposal.file not in files], held, count)
     for reel in reels:
         numbers = {it.number for it in chosen if it.reel is reel}

@@ -114,8 +114,7 @@ class Dataset:
         others = dict(self.store.read())
         if _version(others.pop(batch, [])) != after:
             raise ValueError(f"{batch} was changed elsewhere since, so this was not undone")
-        for file, content in images.items():
-            self.store.put_image(file, content)
+        self.store.bring_back(images)
         batches = list(others.items())
         self.store.write(dict([*batches[:place], (batch, before), *batches[place:]]))
         del self._changes[change]

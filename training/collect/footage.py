@@ -64,10 +64,10 @@ def open_reels(path: Path, camera: Eye | None, half: Literal["left", "right"] | 
 
 def _filmed(path: Path, eye: Eye | None, view: View) -> Reel:
     def read(wanted: Wanted, last: float) -> Generator[Picture, None, None]:
-        with open_footage(path, name=eye) as footage:
+        with open_footage(path, name=eye, packed=True) as footage:
             for shot in takewhile(lambda it: it.index <= last, footage):
-                if shot.pixels is not None and wanted(shot.index):
-                    yield Picture(shot.index, view.apply(shot.pixels))
+                if wanted(shot.index) and (pixels := shot.unpacked().pixels) is not None:
+                    yield Picture(shot.index, view.apply(pixels))
 
     with open_footage(path, name=eye) as footage:
         return Reel(path, _name(path, eye, view.half), footage.count, read)

@@ -1,6 +1,7 @@
 """The files of a collection: `labels.csv`, which others may edit meanwhile, and the images."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from edge.files.tables import read_table
 from edge.labels.eyes import LABELS, PERSON, UNCHECKED, Label, read_rows, write_labels
 
 Batches = dict[str, list[Label]]
+DELETED = "deleted.txt"  # names the images, so that no later round offers them again
 _AUTHORS = (UNCHECKED, PERSON, "model")  # gazed 0.3 and 0.4 called their proposals the last
 
 
@@ -68,7 +70,24 @@ class Store:
         taken = {file: (self.folder / file).read_bytes() for file in gone}
         for file in taken:
             (self.folder / file).unlink()
+        self._list_deleted(self.deleted() | taken.keys())
         return taken
+
+    def bring_back(self, taken: dict[str, bytes]) -> None:
+        for file, content in taken.items():
+            self.put_image(file, content)
+        self._list_deleted(self.deleted() - taken.keys())
+
+    def deleted(self) -> set[str]:
+        path = self.folder / DELETED
+        return set(path.read_text("utf-8", "replace").splitlines()) if path.exists() else set()
+
+    def _list_deleted(self, files: set[str]) -> None:
+        with suppress(OSError):  # a full disk must not cost the chance to undo
+            if not files:
+                (self.folder / DELETED).unlink(missing_ok=True)
+            elif files != self.deleted():
+                write_atomically(self.folder / DELETED, "\n".join(sorted(files)) + "\n")
 
     def _content(self) -> bytes | None:
         path = self.folder / LABELS

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -72,6 +73,29 @@ def test_nothing_else_is_overwritten(uncalibrated, tmp_path):
         with pytest.raises((OSError, ValueError), match=cause):
             process(uncalibrated, out, Request())
     assert [it.name for it in tmp_path.iterdir()] == ["thesis.txt"]
+    with pytest.raises(ValueError, match="lies in the recording"):
+        batch.tasks_of([FIXTURES / "recording-v1", uncalibrated], uncalibrated / "in")
+
+
+def test_a_mended_view_is_another_job(tmp_path):
+    source = shutil.copytree(FIXTURES / "recording-v1", tmp_path / "in")
+    process(source, tmp_path / "out", Request())
+    info = json.loads((source / "recording.json").read_text())
+    info["settings"] = {"cameras": {"right": {"rotation": 180}}}
+    (source / "recording.json").write_text(json.dumps(info))
+    with pytest.raises(FileExistsError, match="in another way"):
+        process(source, tmp_path / "out", Request())
+
+
+def test_no_folder_is_passed_over_without_a_word(tmp_path, monkeypatch, caplog):
+    shutil.copytree(FIXTURES / "recording-v1", tmp_path / "walk")
+    for name in ("2018/000/info.csv", "2018/000/eye0_timestamps.npy", "lost+found/1", "aria.vrs"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.setattr(os, "access", lambda path, _: path.name != "lost+found")
+    old, walk = batch.tasks_of([tmp_path], tmp_path / "out")
+    assert walk.source.name == "walk" and "lost+found is left out" in caplog.text
+    assert "Pupil Capture before 1.16" in next(batch.outcomes([old], Request(), 1))
 
 
 def test_a_killed_run_goes_on_and_loses_nothing(gazed, recalibrated, tmp_path):

@@ -5,7 +5,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from benchmarks.daemon_rig import true_calibration
+from benchmarks.daemon_rig import jpeg_of, true_calibration
 from edge.calibrating.circles import CircleFinder
 from edge.calibrating.seat import UNKNOWN_FIT_DEG
 from edge.processing.process import process
@@ -61,6 +61,25 @@ def test_each_wearer_gets_a_calibration_of_their_own(tmp_path):
         assert error_deg(tmp_path / "out", wearer, (start_s, start_s + SECONDS)) < 0.5
 
 
+def test_a_marker_that_only_lay_in_view_does_not_replace_a_live_calibration(tmp_path):
+    def beside_the_gaze(jpeg):
+        pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+        return jpeg_of(np.roll(pixels, 40, axis=1))
+
+    later = [
+        (camera, *times, beside_the_gaze(jpeg) if camera == "scene" else jpeg)
+        for camera, *times, jpeg in frames_of(0, 2 * SECONDS)
+    ]
+    frames, live = [*frames_of(0), *later], ("started", "successful")
+    notices = [(f"calibration.{it}", n * SECONDS, {}) for n, it in enumerate(live)]
+    source = recordings.write_ours(tmp_path / "live", frames, (), notices)
+    assert "did not follow" in process(source, tmp_path / "out", RECALIBRATE)[1]
+    assert error_deg(tmp_path / "out", 0, (2 * SECONDS, 3 * SECONDS)) < 0.5
+    # With nothing to tell the two apart, it is taken for a scene camera that was tilted.
+    source = recordings.write_ours(tmp_path / "unasked", frames)
+    assert "replaces the earlier" in process(source, tmp_path / "again", RECALIBRATE)[2]
+
+
 def test_a_named_wearers_turn_begins_with_their_calibration(tmp_path):
     notices = [
         ("calibration.started", 2, {"wearer": "ben"}),
@@ -81,6 +100,10 @@ def test_a_refusal_names_its_cause_and_costs_no_second_tracking(uncalibrated, tm
     np.savetxt(points, looks[:3], delimiter=",", header=header, comments="")
     with pytest.raises(ValueError, match=r"refused, the points in points\.csv .* too few targets"):
         process(uncalibrated, out, Request(recalibrate=True, points=points))
+    for in_ms, cause in (((1e3, 1, 1, 1), "time_s .* up to 7.0"), ((1, 1, 1, 1e3), "duration_s")):
+        np.savetxt(points, np.multiply(looks[1:], in_ms), delimiter=",", header=header, comments="")
+        with pytest.raises(ValueError, match=f"line 2: {cause}"):
+            process(uncalibrated, out, Request(recalibrate=True, points=points))
     np.savetxt(points, looks, delimiter=",", header=header, comments="")
     assert "Accuracy" in process(uncalibrated, out, Request(recalibrate=True, points=points))[0]
     assert "tracked already" in caplog.text and error_deg(out) < 0.5

@@ -130,6 +130,17 @@ def test_a_restart_goes_on_and_a_finished_round_is_followed_by_new_frames(tmp_pa
     assert len(set(numbers(restart()))) == 6
 
 
+def test_a_deleted_frame_is_not_offered_again(tmp_path):
+    eyes = [HEADSET.pixels("right", time_s) for time_s in (1, 2, 4)]
+    no_eye = cv2.GaussianBlur(eyes[0], (0, 0), 25)
+    images = write_images(tmp_path / "in", [no_eye, no_eye, *eyes])
+    (worst,) = take(tmp_path / "out", images, 1)
+    assert numbers([worst]) == [0]
+    dataset = Dataset(tmp_path / "out")
+    dataset.discard(worst.file, dataset.pictures(worst.file)["version"])
+    assert sorted(numbers(take(tmp_path / "out", images))) == [2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
