@@ -11,7 +11,8 @@ from typing import NamedTuple
 from calibration.lens import Lens
 from calibration.model import Calibration
 from calibration.refusal import Refused
-from edge.calibrating.files import load_lens
+from calibration.stored import Size
+from edge.calibrating.files import load_lens, read_lenses
 from edge.calibrating.jobs import TOLERANCES_DEG
 from edge.calibrating.settings import CalibrationSettings
 from edge.cameras.settings import CameraSettings
@@ -62,7 +63,7 @@ def recalibrated(
     """By the first kind of reference that gives a calibration. Raises ValueError if none does."""
     turns, fitter = sittings(recording), _fitter(recording, request, rig)
     refusals: list[tuple[float, str]] = []
-    for bouts in _kinds_of_reference(recording, request, turns, work):
+    for bouts in _kinds_of_reference(recording, request, turns, fitter.scene_size, work):
         made: dict[int, list[_Made]] = {}
         notes, reader = [], read_eyes()
         for bout in bouts:
@@ -99,7 +100,7 @@ def recalibrated(
 
 
 def _kinds_of_reference(
-    recording: Recording, request: Request, turns: list[Sitting], work: Path
+    recording: Recording, request: Request, turns: list[Sitting], size: Size | None, work: Path
 ) -> Iterator[Iterable[Bout]]:
     first_s, last_s = span_s = request.between_s or (0.0, math.inf)
     if request.points:
@@ -107,7 +108,7 @@ def _kinds_of_reference(
         yield references.in_a_file(request.points, recording, spans_s)
         return
     yield references.stored_by_player(recording, span_s)
-    filmed, earlier = references.stored_by_capture(recording, span_s)
+    filmed, earlier = references.stored_by_capture(recording, span_s, size)
     yield filmed
     edges_s = [*(it.start_s for it in turns), *procedure_times_s(recording, "started", "stopped")]
     journal = work / f"markers-{digest(span_s)}"
@@ -166,6 +167,9 @@ def _fitter(recording: Recording, request: Request, rig: Rig) -> Fitter:
     settings, scene = _settings_then(recording)
     size, lens = recording.scene_size, None
     if request.intrinsics:
+        only, *others = read_lenses(request.intrinsics, size)
+        if not (others or recording.lens or "scene" in recording.cameras):
+            size = only.resolution  # nothing else shows it
         lens = load_lens(request.intrinsics, size)
     elif recording.lens_known and not request.fov_deg:
         lens = recording.lens

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from calibration.pairing import Trace
+from calibration.stored import Size
 from edge.calibrating.circles import CircleFinder
 from edge.calibrating.files import MAX_POSITION_PX
 from edge.calibrating.markers import MarkerFinder
@@ -91,12 +92,14 @@ def stored_by_player(recording: Recording, span_s: Span) -> list[Bout]:
     return bouts
 
 
-def stored_by_capture(recording: Recording, span_s: Span) -> tuple[list[Bout], list[Bout]]:
+def stored_by_capture(
+    recording: Recording, span_s: Span, scene_size: Size | None
+) -> tuple[list[Bout], list[Bout]]:
     """Those of calibrations within the span, and that of the last one before the recording."""
     filmed: list[Bout] = []
     earlier: list[Bout] = []
     if pupil := pupil_folder_of(recording):
-        for points in captures_points(pupil.folder, pupil.scene_size):
+        for points in captures_points(pupil.folder, scene_size or pupil.scene_size):
             origin, stored_s = "Pupil Capture's reference points", points.rows[:, 0]
             rows = np.c_[pupil.seconds_of_stored(stored_s), points.rows[:, 1:]]
             if len(rows) and np.median(rows[:, 0]) < 0:

@@ -127,6 +127,7 @@ def _about(recording: Recording, eyes: set[Eye], unit: str) -> dict[str, Any]:
     calibration = recording.calibration_at(0)
     if calibration and calibration.quality and calibration.quality.accuracy_deg is not None:
         about["AverageCalibrationError"] = calibration.quality.accuracy_deg
+        about["Description"] = " ".join([about["Description"], *calibration.quality.notes])
     return about
 
 

@@ -98,7 +98,9 @@ class Dataset:
         for number, label in enumerate((it for it in labels if it.file in files), 1):
             if lacks_a_pupil(label):
                 which = f"frame {number}" if len(labels) > 1 else "this frame"
-                raise ValueError(f"{which} has no pupil yet. Click it, or press C if none shows")
+                raise ValueError(
+                    f"{which} has no pupil yet. Click it, or press C if the lids hide it"
+                )
         labels = [replace(it, labelled_by=PERSON) if it.file in files else it for it in labels]
         return self._change(batch, labels)
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import cv2
@@ -11,9 +12,11 @@ from edge.calibrating.seat import UNKNOWN_FIT_DEG
 from edge.processing.process import process
 from edge.processing.request import Request
 from edge.processing.wearers import sittings
+from edge.recording.bids import write_bids
 from edge.recording.reader import open_recording
 from edge.recording.report import page
 from edge.recording.summary import Summary
+from edge.simulator.scene import SCENE_INTRINSICS, SCENE_SIZE
 from tests.edge.processing import recordings
 from tests.edge.processing.recordings import SECONDS, START_NS, frames_of, headset_of, with_circle
 from tests.manual import Reader
@@ -135,19 +138,28 @@ def test_pupils_stored_points_are_used_in_order_of_trust(pupils, tmp_path):
     assert "Capture's reference points between" in told(pupils, "capture")
     assert "Not checked" not in told(tmp_path / "capture", "twice")
     assert error_deg(tmp_path / "twice") < 0.6
+    (pupils / "world.intrinsics").unlink()
+    (lens := tmp_path / "lens.json").write_text(json.dumps(SCENE_INTRINSICS))
+    process(pupils, tmp_path / "no-size", Request(recalibrate=True, intrinsics=lens))
+    assert open_recording(tmp_path / "no-size").scene_size == SCENE_SIZE
+    assert error_deg(tmp_path / "no-size") < 0.6
     start_s = recordings.PUPIL_START_S
     data = [((x, y), 0, start_s + time_s, None) for time_s, x, y in recordings.marker_path()]
     (pupils / "offline_data").mkdir()
     stored = msgpack.packb({"version": 1, "data": data})
     (pupils / "offline_data/reference_locations.msgpack").write_bytes(stored)
-    assert "Player's" in told(pupils, "player") and error_deg(tmp_path / "player") < 0.6
+    said = process(pupils, tmp_path / "player", Request(recalibrate=True, intrinsics=lens))[0]
+    assert "Player's" in said and error_deg(tmp_path / "player") < 0.6
 
 
 def test_real_points_that_are_older_than_the_video_never_count_as_checked(real_data, tmp_path):
     source = shutil.copytree(real_data / "pupil-core/reading", tmp_path / "reading")
     notes = " ".join(process(source, tmp_path / "out", RECALIBRATE))
     after = open_recording(tmp_path / "out")
-    for text in (notes, page(Summary(after)), (tmp_path / "out/calibration.json").read_text()):
+    write_bids(after, tmp_path / "bids", "01", "reading", None)
+    files = tmp_path / "out/calibration.json", *tmp_path.glob("bids/**/*_physio.json")
+    calibration, sidecar = (path.read_text() for path in files)
+    for text in (notes, page(Summary(after)), calibration, sidecar):
         assert "Not checked for this recording: the points are 69 minutes older" in text
         assert "the headset has moved since, by about 12" in text
     assert not after.calibration_at(0).memories

@@ -34,7 +34,7 @@ export function show({ labels, images, index, skipped }) {
   const label = labels[index];
   const advice = skipped ? [`Missing or damaged images, which are skipped: ${skipped}.`] : [];
   if (label && lacksPupil(label)) {
-    advice.push("This frame has no pupil yet. Click it, or press C if none shows.");
+    advice.push("This frame has no pupil yet. Click it, or press C if the lids hide it.");
   }
   say($("advice"), advice.join(" "));
   $("picture").hidden = !label;
