@@ -4,11 +4,14 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 from collections import Counter
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+from tqdm import tqdm
 
 from edge.core.errors import describe
 from edge.core.processes import end_with_parent
@@ -75,6 +78,7 @@ def outcomes(
 def _begin() -> None:
     end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
 
 
 def _attempt(task: Task, request: Request) -> list[str] | str:
