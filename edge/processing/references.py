@@ -65,8 +65,8 @@ def in_a_file(path: Path, recording: Recording, sittings: Iterable[Span]) -> lis
     if (wrong := (rows[:, 0] < -LOOK_S) | (rows[:, 0] > end_s)).any():
         problem = f"is not in the recording; give seconds from its start, up to {end_s:.1f}"
         raise table.error(int(wrong.argmax()), "time_s", problem)
-    if (wrong := (abs(rows) > MAX_POSITION_PX).any(axis=1)).any():
-        raise table.error(int(wrong.argmax()), "target_x", "or target_y is far too large")
+    if (far := (abs(rows) > MAX_POSITION_PX).any(axis=1)).any():
+        raise table.error(int(far.argmax()), "target_x", "or target_y is far too large")
     if abs(rows[:, 1:]).max() <= 1:
         raise ValueError(f"{path} gives targets from 0 to 1; give them in the scene's pixels")
     order = np.unique(rows[:, 0], return_index=True)[1]
