@@ -145,8 +145,10 @@ def test_a_small_eye_in_a_wide_view_is_found(real_data):
 
 def test_a_crisp_pupil_outlasts_harsh_local_contrast(real_data):
     tracker, harsh = EyeTracker(stills=True), cv2.createCLAHE(6)
-    for pixels in frames_of(real_data / "videos/large-pupil.mp4")[30::50]:
-        assert error_px(tracker.track(harsh.apply(pixels)), tracker.track(pixels), pixels.shape) < 5
+    for pixels in frames_of(real_data / "videos/large-pupil.mp4")[30:1050:50]:
+        plain = tracker.track(pixels)
+        assert plain.confidence > 0.9
+        assert error_px(tracker.track(harsh.apply(pixels)), plain, pixels.shape) < 5
 
 
 def test_a_dark_rim_and_glare_do_not_close_an_eye(open_eyes):
