@@ -60,8 +60,8 @@ class Bout:
 def in_a_file(path: Path, recording: Recording, sittings: Iterable[Span]) -> list[Bout]:
     table = read_table(path, names := ("time_s", "target_x", "target_y"))
     rows = np.column_stack([table.numbers(name) for name in names])
-    times_ns = np.concatenate([recording.frame_times(it) for it in recording.cameras])
-    end_s = recording.seconds(int(times_ns.max()))
+    times_ns = (ns for it in recording.cameras for ns, _ in recording.numbered_frames(it))
+    end_s = recording.seconds(max(times_ns, default=recording.start_ns))
     if (wrong := (rows[:, 0] < -LOOK_S) | (rows[:, 0] > end_s)).any():
         problem = f"is not in the recording; give seconds from its start, up to {end_s:.1f}"
         raise table.error(int(wrong.argmax()), "time_s", problem)
