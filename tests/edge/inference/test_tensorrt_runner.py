@@ -68,8 +68,9 @@ def test_both_eyes_share_each_launch_and_both_networks_one_process(gpu):
     assert len(gpu.pids) == 1
     pixels = random_eye(np.random.default_rng(1)).drawing.pixels
     gpu.forget_calls()
-    alone = trackers[0].track(pixels)
+    (alone,) = track_together(trackers[:1], [pixels])
     launches = gpu.calls["launch"]
+    trackers[0].reset()
     assert [eye.state for eye in track_together(trackers, [pixels] * 2)] == [alone.state] * 2
     assert gpu.calls["launch"] == 2 * launches
     trackers[0].close()
