@@ -121,8 +121,8 @@ def decode_jpeg(data: bytes, colour: bool, shrink: int = 1) -> np.ndarray:
         return ""
 
     if warning := first_warning(data):
-        sound, is_decoded = without_habits(data, warning, first_warning)
-        if not (is_decoded and pixels[-1].any()):  # a progressive JPEG warns before its first row
+        sound = without_habits(data, warning, first_warning)
+        if not pixels[-1].any():  # a progressive JPEG warns before its first row
             decode(sound, strict=False)
     return pixels
 

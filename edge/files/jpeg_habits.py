@@ -1,59 +1,63 @@
 """Tells what sound cameras do to their JPEGs from damage. libjpeg warns of both alike.
 
-A strict decoder stops at its first warning, so a habit would hide any damage after it. Each habit
+A strict decoder tells only its first warning, so a habit would hide any damage after it. Each habit
 is therefore taken out of a copy, and the copy is decoded strictly.
 """
 
+import math
 import re
 import struct
 from collections.abc import Callable
+
+import simplejpeg
 
 Decode = Callable[[bytes], str]  # returns its first warning, or nothing
 
 SPARE_BYTES = 8  # of any kind, at the end of a run of blocks; damage leaves more
 KEPT_FILLER = 2  # these could be the last of the picture
+MOST_RUNS = 135  # one for each row of 1080p. Shorter runs lose a marker with any lost packet
 _SEQUENTIAL_FRAMES, _SCAN, _QUANTIZATION, _RESTART_INTERVAL = (0xC0, 0xC1), 0xDA, 0xDB, 0xDD
 _JFIF, _ADOBE = 0xE0, 0xEE
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")
 _SCAN_MARKER = re.compile(rb"(\xff[\xd0-\xd7\xd9])")
-_END = b"\xff\xd9"
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_RESTARTS = [bytes([0xFF, kind]) for kind in range(0xD0, 0xD8)]
 _PADDING = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
 _ODD_HEADER = re.compile("JFIF revision|SOS parameters|Adobe color transform")
 
 
-def without_habits(jpeg: bytes, warning: str, decode: Decode) -> tuple[bytes, bool]:
-    """A JPEG that is safe to decode leniently, and whether the last `decode` has done so already.
+def without_habits(jpeg: bytes, warning: str, decode: Decode) -> bytes:
+    """A JPEG that is safe to decode leniently, and was the last that `decode` was given.
 
     Raises ValueError for damage.
     """
     if _only_the_end_is_padded(warning):
-        return jpeg, True
+        return jpeg
     if not (_PADDING.search(warning) or _ODD_HEADER.search(warning)):
         raise ValueError(warning)
     segments, scan = _plain_header(jpeg)
-    header = b"\xff\xd8" + b"".join(segments)
-    if header + scan != jpeg:
-        warning = decode(header + scan)
+    if (plain := b"".join([_START, *segments, scan])) != jpeg:
+        warning = decode(plain)
     if not warning or _only_the_end_is_padded(warning):
-        return header + scan, True
+        return plain
     if not _PADDING.search(warning):
         raise ValueError(warning)
 
     parts = _SCAN_MARKER.split(scan.partition(_END)[0] + _END)[:-1]
-    runs, markers = [_trimmed(run) for run in parts[::2]], parts[1::2]
-    if markers != _markers_due(segments):
+    headers = _header_of_each_run(segments)
+    if parts[1::2] != [*(_RESTARTS[index % 8] for index in range(len(headers) - 1)), _END]:
         raise ValueError("part of it is missing")
-    # libjpeg adds up the spare bytes of many runs before it warns. A count that comes from one
-    # damaged run is too high in any order of the runs, while one that was added up changes.
-    allowed = SPARE_BYTES + (sum(map(_filler, runs)) if len(runs) > 1 else 0)
-    for order in (runs, [*runs[-2::-1], runs[-1]], [*runs[1:-1:2], *runs[:-1:2], runs[-1]]):
-        warning = decode(header + b"".join(map(bytes.__add__, order, markers)))
-        match = _PADDING.search(warning)
-        if not warning or (match and int(match[1]) <= allowed):
-            return header + scan, len(runs) == 1
-        if not match or len(runs) == 1:
-            break
-    raise ValueError(warning)
+    for header, run in zip(headers[:MOST_RUNS], parts[::2], strict=False):
+        _check_run(header + _trimmed(run) + _END)
+    return plain
+
+
+def _check_run(jpeg: bytes) -> None:
+    try:
+        simplejpeg.decode_jpeg(jpeg, "GRAY", min_height=1, min_width=1, strict=True)
+    except ValueError as warning:
+        if not _only_the_end_is_padded(str(warning)):
+            raise
 
 
 def _only_the_end_is_padded(warning: str) -> bool:
@@ -87,18 +91,26 @@ def _plain_header(jpeg: bytes) -> tuple[list[bytes], bytes]:
     return segments, jpeg[end:]
 
 
-def _markers_due(segments: list[bytes]) -> list[bytes]:
-    """Those that divide a whole picture into runs of blocks, and the one that ends it."""
-    by_kind = {segment[1]: segment[4:] for segment in segments}
+def _header_of_each_run(segments: list[bytes]) -> list[bytes]:
+    """Restart markers divide a picture into runs of blocks. These make each a picture by itself."""
+    by_kind = {segment[1]: segment for segment in segments}
     frame = next((by_kind[kind] for kind in _SEQUENTIAL_FRAMES if kind in by_kind), b"")
-    interval = int.from_bytes(by_kind.get(_RESTART_INTERVAL, b""), "big")
-    if not interval or len(frame) < 9:
-        return [_END]
-    height, width, planes = struct.unpack_from(">HHB", frame, 1)
-    sampling = frame[7::3] if planes > 1 else b"\x11"
+    interval = int.from_bytes(by_kind.get(_RESTART_INTERVAL, b"")[4:], "big")
+    header = b"".join([_START, *segments])
+    if not interval or len(frame) < 13:
+        return [header]
+    height, width, planes = struct.unpack_from(">HHB", frame, 5)
+    sampling = frame[11::3] if planes > 1 else b"\x11"
     across, down = max(it >> 4 or 1 for it in sampling), max(it & 15 or 1 for it in sampling)
-    units = -(-width // (8 * across)) * -(-height // (8 * down))
-    return [*(bytes([0xFF, 0xD0 + index % 8]) for index in range((units - 1) // interval)), _END]
+    in_a_row = -(-width // (8 * across))
+    whole_runs, rest = divmod(in_a_row * -(-height // (8 * down)), interval)
+
+    def header_of(units: int) -> list[bytes]:
+        columns = math.gcd(units, in_a_row)
+        sides = (min(it, 0xFFFF) for it in (units // columns * 8 * down, columns * 8 * across))
+        return [header.replace(frame, frame[:5] + struct.pack(">HH", *sides) + frame[9:])]
+
+    return header_of(interval) * whole_runs + header_of(rest) * bool(rest)
 
 
 def _filler(run: bytes) -> int:

@@ -71,9 +71,25 @@ def test_spare_bytes_that_add_up_over_many_runs_pass_but_as_many_in_one_run_do_n
         with suppress(ValueError):
             padded = padded_runs(jpeg, lambda: b"Z" * random.integers(2))
             passed += np.array_equal(decode_jpeg(padded, False), expected)
-    assert passed >= 98
+    assert passed == 100
     with pytest.raises(ValueError, match="extraneous"):
         decode_jpeg(jpeg.replace(b"\xff\xd3", bytes(range(1, 13)) + b"\xff\xd3", 1), False)
+
+
+@pytest.mark.parametrize("interval", [13, 10], ids=["whole rows", "the last run is short"])
+def test_padding_between_runs_hides_no_loss_within_one(interval):
+    def unnoticed(jpeg):
+        passed = []
+        for run, marker in enumerate(re.finditer(rb"\xff[\xd0-\xd7]", jpeg)):
+            with suppress(ValueError):
+                decode_jpeg(jpeg[: marker.end() + 40] + jpeg[marker.end() + 240 :], False)
+                passed.append(run)
+        return passed
+
+    plain = encoded(cv2.IMWRITE_JPEG_RST_INTERVAL, interval)
+    padded = padded_runs(plain, lambda: bytes(9))
+    assert np.array_equal(decode_jpeg(padded, False), decode_jpeg(plain, False))
+    assert unnoticed(padded) == unnoticed(plain) and len(unnoticed(plain)) <= 3
 
 
 def test_a_padded_progressive_jpeg_is_whole():
