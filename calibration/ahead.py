@@ -4,7 +4,7 @@ The look fixes where forward is. Which way is up it cannot tell: the cameras are
 on average, and only their turn against each other is measured.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ from calibration.refusal import Refused
 
 MIN_STEP, MIN_STEPS = 0.05, 4  # a glance of about 3 degrees, and how many show the cameras' turn
 MAX_TURN_DEG = 70  # between the cameras; beyond it, one is on its side, upside down or mirrored
+# Headsets are symmetric, and the lashes keep their cameras level with the eyes or below them.
+LEVEL, MAX_ASKEW_DEG = 0.15, 60  # in radii; and from straight below, for the two cameras' middle
+_SAY_SO = "set upright = true under [calibration]"
 
 
 class SeenEye(NamedTuple):
@@ -47,6 +50,12 @@ def maps_from_look(eyes: Mapping[Eye, SeenEye], upright: bool = False) -> dict[E
             "the eyes move different ways in their images; set each camera's rotation and flip "
             "so that its eye is upright and not mirrored",
         )
+    if not (upright or _seen_from_below(eyes.values())):
+        raise Refused(
+            "cameras_not_upright",
+            "both cameras seem to be upside down or on their sides; set each one's rotation and "
+            f"flip so that its eye is upright and not mirrored or, if they are, {_SAY_SO}",
+        )
     half = float(np.median(turns)) / 2
     return {"right": _rolled(maps["right"], half), "left": _rolled(maps["left"], -half)}
 
@@ -59,8 +68,16 @@ def not_known_upright() -> Refused:
     return Refused(
         "cameras_not_upright",
         "one eye alone does not show which way is up; set its camera's rotation and flip so that "
-        "it is upright and not mirrored or, if it is already, set upright = true under "
-        "[calibration]",
+        f"it is upright and not mirrored or, if it is already, {_SAY_SO}",
+    )
+
+
+def _seen_from_below(eyes: Iterable[SeenEye]) -> bool:
+    """Or from straight ahead. A pupil that looks ahead then lies above the middle of its ball."""
+    steps = [eye.upright @ (eye.ahead_px - eye.centre_px) / eye.radius_px for eye in eyes]
+    right, down = np.mean(steps, axis=0)
+    return (
+        np.hypot(right, down) < LEVEL or np.degrees(np.arctan2(abs(right), -down)) < MAX_ASKEW_DEG
     )
 
 

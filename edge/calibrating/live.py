@@ -190,11 +190,13 @@ class LiveCalibrator(Service):
         """A calibration that targets have made is only moved, never replaced."""
         had = self._choice.calibration_of(wearer)
         afresh = had is None or rests_on_one_look(had)
-        if not afresh and self._choice.require(wearer).lens != FORWARD_LENS:
+        if had and had.lens != FORWARD_LENS:
             raise ValueError(
                 f"the calibration of {wearer} was made with a scene camera, which this run lacks; "
                 "add it with --scene, or select a wearer of another name for the look ahead"
             )
+        if not afresh:
+            self._choice.require(wearer)
         return AheadGathering(self._settings, self._glances, self._views, afresh)
 
     def _begin(self, gathering: Gathering, wearer: str) -> None:

@@ -3,6 +3,7 @@
 import time
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,15 +13,19 @@ from calibration.ahead import SeenEye, maps_from_look
 from calibration.pairs import Pairs
 from calibration.refusal import Refused
 from edge.calibrating.ahead import Glances
+from edge.calibrating.files import load_calibration
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.live import LiveCalibrator
+from edge.calibrating.wearers import Wearers
 from edge.core.services import Target
 from edge.core.view import View
 from edge.daemon.mounting import calibration_settings
 from edge.daemon.settings import Settings
 from edge.simulator.headset import VirtualHeadset
 from firmware_bridge import EyeSample, EyeState, GazeSample
+from firmware_bridge.sample import EYES
 
+FIXTURE = Path(__file__).parents[2] / "fixtures/calibration-v2/ana.json"
 WEARER = "sim:wearer=1,eye_hz=30,realistic=1"
 GRID = [(x, y) for x in (-0.3, 0, 0.3) for y in (-0.25, 0, 0.25)]
 
@@ -150,6 +155,31 @@ def looking_about(left_image):
 def test_a_look_ahead_is_refused_if_one_camera_is_not_upright(left_image):
     with pytest.raises(Refused, match=r"cameras not upright: .* rotation and flip"):
         maps_from_look(looking_about(left_image))
+
+
+@pytest.mark.parametrize("turn", [View(rotation=180), View(rotation=90), View(flip="vertical")])
+def test_a_look_ahead_is_refused_if_both_cameras_are_turned_alike(rehearsal, turn):
+    rehearsal.headset = VirtualHeadset(f"{WEARER},{ABOUT}")
+    glances, samples = Glances(), rehearsal.play(10)
+    for sample in samples:
+        glances.add(sample)
+    pupils_px = {eye: Follower(WEARER).pupil(eye, 0)[:2] for eye in EYES}
+    looks = {
+        eye: Pairs(np.zeros(1), np.array([it]), np.ones(1), np.ones((1, 2)))
+        for eye, it in pupils_px.items()
+    }
+    assert maps_from_look(glances.seen(looks, {}))
+    turned = glances.seen(looks, dict.fromkeys(EYES, turn))
+    with pytest.raises(Refused, match="both cameras seem"):
+        maps_from_look(turned)
+    assert maps_from_look(turned, upright=True)
+
+
+def test_a_look_ahead_names_the_scene_camera_that_a_calibration_needs(rehearsal, tmp_path):
+    Wearers(tmp_path).save("ana", load_calibration(FIXTURE))
+    with pytest.raises(ValueError, match=r"made with a scene camera, .* add it with --scene"):
+        rehearsal.calibrator.start("recentre", "ana")
+    assert rehearsal.keeper.wearer == "default"
 
 
 def test_a_look_ahead_shares_out_a_moderate_turn_between_the_cameras():
