@@ -179,9 +179,9 @@ def put_right(session: Session) -> None:
     world.change(light=1.0, unplugged=frozenset())
     session.ask("select_wearer", wearer=NAMES[0])
 
-    def gives_gaze(output: str, samples: int = 10) -> bool:
+    def gives_gaze(output: str) -> bool:
         since = (it for time_us, it in heard[output].copy().items() if time_us > since_us)
-        return sum(bool(getattr(it, "valid", it)) for it in since) >= samples
+        return sum(bool(getattr(it, "valid", it)) for it in since) >= 10
 
     since_us = world.shown[-1][0]
     for _ in range(TRIES):
@@ -191,10 +191,8 @@ def put_right(session: Session) -> None:
         if not gives_gaze("udp"):
             session.tell("calibrate anew")
             perform("calibrate", session, disturbed=False)
-    for output in ("udp", "serial", "client", "pupil_api", "lsl"):
-        session.until(partial(gives_gaze, output, 1), f"gaze from {output}")
-    # A side process that is short of CPU may give frames no samples, so any earlier one counts.
-    session.until(lambda: heard["client's frames"], "a frame with its sample")
+    for output in ("udp", "serial", "client", "client's frames", "pupil_api", "lsl"):
+        session.until(partial(gives_gaze, output), f"gaze from {output}")
     session.until(lambda: session.listeners.osc_looks_deg, "gaze from OSC")
 
 

@@ -96,6 +96,7 @@ class Streams:
         self._samples, self._frames = _Latest[_Packed](SAMPLES), _Latest[_Paired](FRAMES)
         self._unpaired: deque[tuple[int, Frame]] = deque()
         self._asked_s = -WANTED_S
+        self._alone_since_ns: int | None = None  # of the first frame since the last sample
 
     @property
     def wants_scene(self) -> bool:
@@ -109,11 +110,18 @@ class Streams:
         ]
 
     def add_scene(self, frame: Frame) -> None:
-        if self.wants_scene:
-            self._unpaired.append((frame.capture_ns - round(self._scene_delay_s() * 1e9), frame))
+        """While samples come, but late, frames are skipped and not given out without gaze."""
+        if not self.wants_scene:
+            return
+        exposure_ns = frame.capture_ns - round(self._scene_delay_s() * 1e9)
+        self._alone_since_ns = alone_ns = self._alone_since_ns or exposure_ns
+        waiting_ns = self._unpaired[0][0] if self._unpaired else exposure_ns
+        if not waiting_ns <= exposure_ns - PATIENCE_NS < alone_ns:
+            self._unpaired.append((exposure_ns, frame))
             self._pair()
 
     def add_sample(self, sample: GazeSample) -> None:
+        self._alone_since_ns = None
         self._samples.add(_Packed(sample.capture_ns, pack_sample(sample)))
         self._pair()
         if self._frames.items and not self.wants_scene:
