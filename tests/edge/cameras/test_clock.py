@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,6 +29,15 @@ def test_another_clock_takes_out_jitter():
 
 def test_jumps_either_way_fall_back_to_arrival():
     assert lateness_ms([0, 60_000, 60_000, -5000, -5000], [3] * 5) == [0, 3, 3, 3, 3]
+
+
+@pytest.mark.parametrize("offset_ms", [0, 29_000, -29_000])
+def test_frames_that_were_held_up_do_not_pass_for_fresh_ones(offset_ms):
+    assert lateness_ms([offset_ms] * 4, [0, 700, 690, 400]) == [0, 200, 190, 0]
+
+
+def test_a_clock_that_has_lost_time_is_followed_again():
+    assert lateness_ms([0] * 200, [0] + [700] * 199)[-90:] == [700] * 90
 
 
 def test_a_stuck_stamp_gives_arrival():
