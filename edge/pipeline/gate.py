@@ -10,12 +10,13 @@ from edge.calibrating.seat import Wearing
 from edge.core.frame import Frame
 from edge.core.view import View
 from edge.pipeline.guard import Guard
-from firmware_bridge.sample import EyeSample, NoGaze
+from firmware_bridge.sample import EyeSample, EyeState, NoGaze
 
 # A frame is looked at once its sample is sent, unless the last look is too old to rely on.
 LOOK_EVERY_NS, RELY_NS = 9_000_000, 25_000_000
 UNSURE_PUPIL_DEG = 3.0  # at no confidence
 LOST_EYE_DEG = 0.7
+HALF_SHUT = 0.6  # of the usual gap; a pupil that such lids cut is often several degrees off
 
 
 class Gate:
@@ -46,7 +47,7 @@ class Gate:
                 self._adopt()
             else:
                 self._news_waits = True
-        admitted = {eye: it for eye, it in eyes.items() if is_sure(it) and self._fits(eye)}
+        admitted = {eye: it for eye, it in eyes.items() if _is_clear(it) and self._fits(eye)}
         return self._wearing.calibration, admitted
 
     def catch_up(self) -> None:
@@ -62,7 +63,7 @@ class Gate:
         calibration, seats = self._wearing
         if calibration is None:
             return NoGaze.UNCALIBRATED
-        clear = [eye for eye, it in eyes.items() if eye in seats and is_sure(it)]
+        clear = [eye for eye, it in eyes.items() if eye in seats and _is_clear(it)]
         if not clear:
             return NoGaze.NO_PUPIL
         # A pupil that was admitted, and still gave no gaze, lies where no eye can look.
@@ -103,3 +104,8 @@ class Gate:
             return True
         self._passed_ns.pop(eye, None)
         return False
+
+
+def _is_clear(eye: EyeSample) -> bool:
+    cut = eye.state is EyeState.MEDIUM and eye.openness is not None and eye.openness < HALF_SHUT
+    return is_sure(eye) and not cut

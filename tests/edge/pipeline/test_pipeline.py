@@ -1,6 +1,7 @@
 import csv
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,6 +53,22 @@ def test_ten_minutes_of_closed_eyes_carry_no_gaze_and_leave_no_trace(calibration
     assert Counter((s.reason, s.gaze_x) for s in closed) == {(NoGaze.CLOSED, None): 120_000}
     assert first.valid
     assert (last.gaze_x, last.gaze_y) == pytest.approx(rig.HEADSET.truth(2).gaze_px, abs=8)
+
+
+@pytest.mark.parametrize(
+    ("state", "openness", "reason"),
+    [
+        (EyeState.MEDIUM, 0.3, NoGaze.NO_PUPIL),
+        (EyeState.MEDIUM, 1.0, None),
+        (EyeState.MEDIUM, None, None),
+        (EyeState.OPEN, 0.5, None),
+    ],
+    ids=["in a blink", "a droopy lid", "lids that are not measured", "looking down"],
+)
+def test_a_pupil_that_half_shut_lids_cut_gives_no_gaze(calibration, state, openness, reason):
+    eye = replace(looking("right", 0), state=state, openness=openness)
+    (moment,) = play(calibration, [{"right": eye}], 200)
+    assert (moment.sample.reason, moment.sample.right.x) == (reason, eye.x)
 
 
 def test_a_wink_fades_alike_at_any_frame_rate(calibration):
