@@ -123,7 +123,7 @@ def read_dump(path):
                     values[REASON] = [None, *NoGaze][int(value)]
                 else:
                     values[CHANNEL_OF[code, (None, "left", "right")[whose]]] = value
-            surfaces, spots = tuple(spots.get(sequence, ())), {}
+            surfaces, spots = tuple(spots.get(sequence, ()) if valid else ()), {}
             whole = GazeSample(*head, *middle, *tail, surfaces=surfaces)
             messages.append(with_values(whole, values))
         elif kind == wire.SURFACE:
