@@ -5,6 +5,7 @@ import logging
 from calibration.model import Calibration
 from edge.calibrating.keeper import Keeper
 from edge.calibrating.wearers import Wearers, made_with_real_cameras
+from edge.core.errors import describe
 from edge.core.status import ProcedureResult
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class Choice:
                 return None
             obstacle = f"it would replace the one that {wearer} made with real cameras"
         except OSError as error:
-            obstacle = str(error)
+            obstacle = describe(error)
         self.wearers.hold(wearer, calibration)
         return obstacle
 

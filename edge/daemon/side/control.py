@@ -1,6 +1,7 @@
 """The side process's services, and `Control` over them."""
 
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ from edge.core.notices import (
 from edge.core.services import Point, Services, Target
 from edge.core.status import CameraStatus, Procedure, Status
 from edge.daemon.link import Link
-from edge.daemon.messages import Briefing, Placed, RecordingBroke, Remembered
+from edge.daemon.messages import Briefing, Placed, Recording, RecordingBroke, Remembered
 from edge.daemon.mounting import calibration_settings, checked_eyes, own_lens
 from edge.daemon.side.monitor import Monitor
 from edge.daemon.side.replayed import Replayed
@@ -50,6 +51,7 @@ class DaemonControl:
         self.report = briefing.report
         self.scene: dict[CameraName, CameraStatus] = {}
         self._briefing, self._link, self._wake = briefing, link, wake
+        self._told, self._telling = briefing.recording, threading.Lock()
         cuts = settings.views if settings.rig.worn else {}
         lens = own_lens(settings.cameras.scene)
         about = {
@@ -154,10 +156,21 @@ class DaemonControl:
         self._calibrator.abandon("gazed was stopped")
 
     def start_recording(self, name: str | None = None) -> Path:
-        return self.recorder.start(name)
+        path = self.recorder.start(name)
+        self.tell_of_recording()
+        return path
 
     def stop_recording(self) -> None:
         self.recorder.stop()
+        self.tell_of_recording()
+
+    def tell_of_recording(self) -> None:
+        """Before a request is answered, so that a new side process resumes what was promised."""
+        with self._telling:
+            recorder = self.recorder
+            if (now := Recording(recorder.active, recorder.name, recorder.error)) != self._told:
+                self._told = now
+                self._link.send(now)
 
     def annotate(self, time_ns: int, content: dict[str, Any], came_by: str | None = None) -> None:
         if len(self.notices) >= MAX_WAITING_NOTICES:

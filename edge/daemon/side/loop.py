@@ -22,7 +22,6 @@ from edge.daemon.messages import (
     FramePlaced,
     Message,
     Ready,
-    Recording,
     RecordingBroke,
     Report,
     Seated,
@@ -58,7 +57,7 @@ class SideLoop:
         self._bell = os.eventfd(0, os.EFD_NONBLOCK)
         self._scene: Scene | None = None
         self._unserved: socket.socket | None = listener
-        self._recording, self._problem = briefing.recording, ""
+        self._problem = ""
         self._keeper = Keeper(
             self._settings.rig.name,
             devices_of(self._settings),
@@ -115,10 +114,7 @@ class SideLoop:
         board.wants_left = self._services.wants_frames("left")
         board.wants_right = self._services.wants_frames("right")
         board.wants_every_frame = recorder.active
-        recording = Recording(recorder.active, recorder.name, recorder.error)
-        if recording != self._recording:
-            self._recording = recording
-            self._link.send(recording)
+        self.control.tell_of_recording()
         if (problem := self._keeper.problem or "") and problem != self._problem:
             log.warning("The calibration is not in use: %s", problem)
         self._problem = problem
