@@ -8,7 +8,7 @@ from edge.tracking.eye.lids import Lids
 from edge.tracking.eye.pupil import Pupil, sigmoid
 from edge.tracking.eye.search import Place
 
-REPORTED, DISPUTED, CONVINCING = 0.33, 0.4, 0.85  # chances that a find is the pupil
+REPORTED, DISPUTED, LIKELY, CONVINCING = 0.33, 0.4, 0.5, 0.85  # chances that a find is the pupil
 SURE = 2.5  # a logit that needs no second opinion
 # Logits for a first frame, and for one that follows a frame of the same kind.
 SHUT = 0.55, -1.2  # from which an eye that gave no pupil is closed

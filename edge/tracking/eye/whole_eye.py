@@ -13,6 +13,7 @@ from edge.tracking.eye.regions import Region
 from edge.tracking.eye.search import Place, Thumbnail, search, search_closer
 from edge.tracking.eye.sighting import (
     CONVINCING,
+    LIKELY,
     PLAINLY_AN_EYE,
     REPORTED,
     SURE,
@@ -166,7 +167,8 @@ class EyeFollower:
             best = next(searched.places(0))
             place = best._replace(iris_px=zoom * best.iris_px, handicap=ZOOM_HANDICAP)
             again = yield from self._examine(pixels, place, searched.hidden)
-            if again.lids.present > PLAINLY_AN_EYE + 1:  # any picture may pass one of many tries
+            barely = REPORTED < again.chance < LIKELY  # any picture may pass one of many tries
+            if again.lids.present > PLAINLY_AN_EYE + 1 and not barely:
                 seen.append(again)
         closer = not followed and self._vain_frames % CLOSER_SEARCH_EVERY == 0
         if closer and max(map(_chance, seen)) <= CONVINCING:
