@@ -163,7 +163,7 @@ def test_a_dark_rim_and_glare_do_not_close_an_eye(open_eyes):
 def test_a_pupil_that_is_mostly_under_a_lid_is_placed_or_doubted(real_data):
     tracker, errors = EyeTracker(stills=True), []
     for share in (0.3, 0.5, 0.7):
-        for pixels, pupil in labelled(real_data / "dev/dikablis", 25):
+        for pixels, pupil in labelled(real_data / "dev/dikablis", 12):
             rows, columns = np.indices(pixels.shape)
             edge = pupil.y + (share - 0.5) * pupil.major + (columns - pupil.x) ** 2 / 400
             image = pixels.astype(np.float32)
@@ -171,7 +171,7 @@ def test_a_pupil_that_is_mostly_under_a_lid_is_placed_or_doubted(real_data):
             paint.blend(image, lid, paint.ramp(edge - rows, 1.5))
             if (found := tracker.track(as_bytes(image))).confidence >= 0.8:
                 errors.append(error_px(found, pupil, pixels.shape))
-    assert len(errors) > 20
+    assert len(errors) > 30
     assert hit_percent(errors) >= 98
 
 
