@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import median
 from types import MappingProxyType
 
@@ -12,7 +13,7 @@ from calibration.ball import Outline, outline_of
 from calibration.ball_fit import Look, Optics
 from calibration.eyeball import residuals_deg
 from calibration.fit import TOLERANCE_DEG
-from calibration.following import MIN_SCORE, Follower
+from calibration.following import MIN_SCORE, SURE_SCORE, Follower
 from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.model import Calibration, Eye, Quality
@@ -142,10 +143,16 @@ def _while_gaze_was_right(
     rays = calibration.lens.rays(rows.target_px)
     right = residuals_deg(calibration.eyes[eye], rows.pupil_px, rays) <= TOLERANCE_DEG
     apart_s = (abs(rows.time_s - sketch.time_s) for sketch in sketches)
+    verdicts = [bool(right[it.argmin()]) if it.min() <= SAME_FRAME_S else None for it in apart_s]
+    if not (vouched := list(compress(sketches, verdicts))):
+        return []
+    # No pair speaks for the ends of a sweep, or for a blink. There, the skin must not have moved.
+    radius_px = calibration.eyes[eye].radius_px
+    skin = Skin(Memory.of(vouched, radius_px), radius_px)
     return [
         sketch
-        for sketch, each_s in zip(sketches, apart_s, strict=True)
-        if each_s.min() <= SAME_FRAME_S and right[each_s.argmin()]
+        for sketch, verdict in zip(sketches, verdicts, strict=True)
+        if verdict or (verdict is None and skin.compare(sketch, STILL).score >= SURE_SCORE)
     ]
 
 

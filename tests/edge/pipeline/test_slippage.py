@@ -182,8 +182,10 @@ def test_recentring_remembers_the_new_seat_and_corrects_nothing_twice(tmp_path, 
         assert valid_share(samples) > 0.7 and errors_deg.mean() < 1.5
 
 
-def test_a_slip_during_a_sweep_is_not_remembered_as_right(tmp_path):
-    rig = Rehearsal(headset("seat=1,slip_s=7.8", "sweep"), CalibrationSettings(folder=tmp_path))
+@pytest.mark.parametrize("slip_s", [7.8, 9.6])
+def test_a_slip_during_a_sweep_is_not_remembered_as_right(tmp_path, slip_s):
+    wearer = headset(f"seat=1,slip_s={slip_s}", "sweep")
+    rig = Rehearsal(wearer, CalibrationSettings(folder=tmp_path))
     assert rig.perform("calibrate")["ok"]
     for options in ("seat=1", "wearer=0"):
         samples, errors_deg = Wearer(rig.keeper.chosen).wear(2, options)
