@@ -11,8 +11,10 @@ from benchmarks.peers import Detect, open_peers, time_beside
 from benchmarks.table import format_table
 from edge import EyeTracker
 from edge.files.tables import read_table
-from edge.inference.backends import choose_backend
+from edge.inference.backends import choose_backend, on_cpu
+from edge.inference.precisions import precisions_of
 from edge.labels.eye_scores import jitter_px
+from edge.models.manifest import EYE_MODELS
 from edge.sources.footage import open_footage
 
 TIMED = (
@@ -51,9 +53,12 @@ def steadiness(folder: Path, models: Path | None, detector2d: Detect) -> list[ob
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--models", type=Path)
-def main(data: Path, models: Path | None) -> None:
+@click.option("--fp32", is_flag=True, help="Time that, not the precision that suits this CPU.")
+def main(data: Path, models: Path | None, fp32: bool) -> None:
     cv2.setNumThreads(1)
-    backend = choose_backend("onnxruntime", models)
+    fastest = on_cpu(precisions_of(models or EYE_MODELS))
+    backend = choose_backend("onnxruntime", models) if fp32 else fastest
+    click.echo(backend.name)
     times = {video: time_beside(open_peers(), backend, frames_of(data / video)) for video in TIMED}
     for figure in ("mean_ms", "p99_ms"):
         rows: list[list[object]] = [[figure, *times[TIMED[0]], "÷ Detector2D", "÷ PuReST"]]
