@@ -56,8 +56,10 @@ def steadiness(folder: Path, models: Path | None, detector2d: Detect) -> list[ob
 @click.option("--fp32", is_flag=True, help="Time that, not the precision that suits this CPU.")
 def main(data: Path, models: Path | None, fp32: bool) -> None:
     cv2.setNumThreads(1)
-    fastest = on_cpu(precisions_of(models or EYE_MODELS))
-    backend = choose_backend("onnxruntime", models) if fp32 else fastest
+    if fp32:
+        backend = choose_backend("onnxruntime", models)
+    else:
+        backend = on_cpu(precisions_of(models or EYE_MODELS))
     click.echo(backend.name)
     times = {video: time_beside(open_peers(), backend, frames_of(data / video)) for video in TIMED}
     for figure in ("mean_ms", "p99_ms"):

@@ -12,6 +12,7 @@ from edge.inference.runner import Runner
 from edge.tracking.eye import layout
 from edge.tracking.eye.layout import CELL_PX
 from edge.tracking.eye.pupil import Disc, bounded_exp
+from edge.tracking.eye.regions import Region
 from edge.tracking.eye.views import overview
 from edge.tracking.tracker import Steps
 
@@ -88,7 +89,8 @@ def search_closer(classifier: Runner, pixels: np.ndarray) -> Steps[list[tuple[fl
     height, width, found = math.ceil(TILE * rows), math.ceil(TILE * columns), []
     for right, down in TILE_CORNERS:
         left, top = int(right * (columns - width)), int(down * (rows - height))
-        searched = yield from search(classifier, pixels[top : top + height, left : left + width])
-        (x, y, major), iris_px, _ = next(searched.places(0))
-        found.append((searched.hidden, Place(Disc(x + left, y + top, major), iris_px, 0.0)))
+        tile = Region(left, top, left + width, top + height)
+        searched = yield from search(classifier, tile.of(pixels))
+        best = next(searched.places(0))
+        found.append((searched.hidden, best._replace(pupil=tile.in_frame(best.pupil))))
     return sorted(found)
