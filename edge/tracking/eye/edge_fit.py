@@ -2,10 +2,12 @@
 
 import cmath
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from edge.tracking.eye.views import sampled
 
 RAYS, STEPS = 64, 11
 REACH = 0.4  # of the radius, to each side of the expected edge
@@ -19,12 +21,21 @@ _OFFSETS = np.linspace(-REACH, REACH, STEPS)
 _SAMPLES = ((1 + _OFFSETS[:, None, None]) * _DIRECTIONS).astype(np.float32)
 _MOMENTS = np.stack([np.ones(STEPS - 2), _OFFSETS[1:-1] / TOLERANCE]).astype(np.float32)
 # A shift moves the edge by the first harmonic; size and shape take up the others.
-_HARMONICS = np.column_stack(
+HARMONICS = np.column_stack(
     [_DIRECTIONS, np.ones(RAYS), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)]
 ).astype(np.float32)
 _PRIOR = np.eye(5, dtype=np.float32) * PRIOR_RAYS
 _ZEROS, _ONES = np.zeros(RAYS, np.float32), np.ones(RAYS, np.float32)  # quicker than scalars
-_NO_MAP: Any = None  # the first map holds both coordinates
+
+
+class Rays(NamedTuple):
+    """What a fit rests on. Each column is a ray."""
+
+    places: np.ndarray
+    shades: np.ndarray
+    rises: np.ndarray  # from the pupil's shade to the iris's, over two steps
+    trust: np.ndarray
+    axes: tuple[float, float, float, float]  # from the unit circle to the frame
 
 
 class Fit(NamedTuple):
@@ -34,6 +45,7 @@ class Fit(NamedTuple):
     minor: float
     angle_deg: float
     support: float  # the share of the outline that was found
+    rays: Rays
 
 
 def fit_edge(
@@ -49,9 +61,7 @@ def fit_edge(
     cos, sin = math.cos(math.radians(angle_deg)) / 2, math.sin(math.radians(angle_deg)) / 2
     xx, xy, yx, yy = cos * major, -sin * minor, sin * major, cos * minor
     places = cv2.transform(_SAMPLES, np.array(((xx, xy, x), (yx, yy, y))))
-    rays = cv2.remap(pixels, places, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    if rays.ndim == 3:
-        rays = cv2.cvtColor(rays, cv2.COLOR_BGR2GRAY)
+    rays = rays_in(pixels, places)
 
     # A ray's edge lies at the mean of its rises. Squaring them mutes noise and shading.
     inner, outer = (rays[2:], rays[:-2]) if bright else (rays[:-2], rays[2:])
@@ -61,8 +71,8 @@ def fit_edge(
     offsets, contrast = moments[1] / energy, np.sqrt(energy)
     unusual = contrast / max(np.sort(contrast).item(RAYS // 2), LEAST_CONTRAST) - _ONES
     trust = np.maximum(_ONES - offsets * offsets - unusual * unusual, _ZEROS)
-    weighted = _HARMONICS.T * (trust * trust)
-    normal = weighted.dot(_HARMONICS) + _PRIOR
+    weighted = HARMONICS.T * (trust * trust)
+    normal = weighted.dot(HARMONICS) + _PRIOR
     step = cv2.solve(normal, weighted.dot(offsets)[:, None], None, cv2.DECOMP_CHOLESKY)[1]
     along, across, growth, stretch, shear = (step[:, 0] * TOLERANCE).tolist()
     # The shape is a complex number as long as the log of the axes' ratio, at twice the angle.
@@ -75,4 +85,10 @@ def fit_edge(
         size / flatness,
         (angle_deg + math.degrees(cmath.phase(shape)) / 2) % 180,
         (normal.item(2, 2) - PRIOR_RAYS) / RAYS,
+        Rays(places, rays, rises, trust, (xx, xy, yx, yy)),
     )
+
+
+def rays_in(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    rays = sampled(pixels, places)
+    return cv2.cvtColor(rays, cv2.COLOR_BGR2GRAY) if rays.ndim == 3 else rays

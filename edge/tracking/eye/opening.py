@@ -1,13 +1,13 @@
 """The opening between the lids, from how deep inside it the lid network puts each point."""
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
 
 from edge.tracking.eye.layout import CELL_PX, DEPTH_POINTS_PX, IRIS_PX, WINDOW_PX
 from edge.tracking.eye.pupil import Disc
+from edge.tracking.eye.views import sampled
 
 SIDE = WINDOW_PX // 2  # of the picture of depths
 CHORDS, CHORD_REACH, CHORD_STEP = 16, 11, 0.5  # directions; lengths are in that picture's pixels
@@ -22,7 +22,6 @@ _ALONG = np.ones(_CHORDS.shape[1], np.float32)
 _LINES = np.arange(3, WINDOW_PX, 4) - WINDOW_PX / 2
 _BLOCKS = np.add.outer(_LINES + 1j * _LINES[:, None], (1, -1, 1j, -1j)).astype(np.complex64)
 _BLOCKS = _BLOCKS.reshape(-1, 4)
-_NO_MAP: Any = None
 
 
 class Opening:
@@ -66,20 +65,16 @@ class Opening:
     def _shortest_chord(self) -> float:
         """Through the deepest place. Where the depths cross 0 is surer than the depths are."""
         chords = _points(_CHORDS + complex(*cv2.minMaxLoc(cv2.blur(self.depths, (3, 3)))[3]))
-        inside = np.minimum(np.maximum(_sampled(self.depths, chords), -0.5), 0.5)
+        inside = np.minimum(np.maximum(sampled(self.depths, chords), -0.5), 0.5)
         shortest = (min(inside.dot(_ALONG).tolist()) + len(_ALONG) / 2) * CHORD_STEP
         deepest = cv2.minMaxLoc(self.depths)[1]
         return max(0.0, min(shortest, 1.15 * deepest))  # a wide, shallow patch is only doubt
 
     def _shades_in(self, pixels: np.ndarray) -> np.ndarray:
-        samples = _sampled(pixels, self._watched)
+        samples = sampled(pixels, self._watched)
         return cv2.reduce(samples.reshape(len(samples), -1), 1, cv2.REDUCE_AVG, None, cv2.CV_32F)
 
 
 def _points(places: np.ndarray) -> np.ndarray:
     """Pairs of x and y, from complex64."""
     return places[..., None].view(np.float32)
-
-
-def _sampled(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, points, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)

@@ -10,6 +10,7 @@ from edge.inference.runner import Runner
 from edge.tracking.eye.edge_fit import fit_edge
 from edge.tracking.eye.hits import HIT_PX, REFERENCE_DIAGONAL_PX
 from edge.tracking.eye.layout import PUPIL_PX
+from edge.tracking.eye.resting import Rest
 from edge.tracking.eye.views import close_up
 from edge.tracking.tracker import Steps
 from firmware_bridge.sample import EyeState
@@ -52,6 +53,7 @@ class Pupil(NamedTuple):
     error_px: float  # expected, in the close-up
     bright: bool  # mostly, against its surroundings
     next_look: Disc | None  # None if it is too unclear to follow
+    rest: Rest
 
     @property
     def state(self) -> EyeState:
@@ -61,6 +63,11 @@ class Pupil(NamedTuple):
     def sharpness(self) -> float:
         """From 0, for a vague dark patch, to 1."""
         return _chance_within(REPORTED_ERROR_PX, self.error_px)
+
+    def resting_in(self, pixels: np.ndarray) -> "Pupil | None":
+        """Measured by its edge alone in a later frame. None if it has moved far, or changed."""
+        ellipse = self.rest.ellipse_in(pixels)
+        return Pupil._make(ellipse + self[5:]) if ellipse else None
 
     def may_be_glints(self, pixels: np.ndarray) -> bool:
         """Whether so much of it is burnt out that it may be a ring of them, in a wider pupil."""
@@ -120,7 +127,7 @@ def _measure(
     fit = fit_edge(pixels, x, y, major, minor, angle_deg, bright)
     error_px = bounded_exp(log_error - SUPPORT_GAIN * (fit.support - USUAL_SUPPORT))
     clear = absent < FOLLOWED_ABSENT and error_px < FOLLOWED_ERROR_PX and misfit < 1
-    return Pupil(*fit[:5], absent, covered, error_px, bright, look if clear else None)
+    return Pupil(*fit[:5], absent, covered, error_px, bright, look if clear else None, Rest(fit))
 
 
 def minor_and_angle(major: float, stretch: float, shear: float) -> tuple[float, float]:
@@ -130,7 +137,7 @@ def minor_and_angle(major: float, stretch: float, shear: float) -> tuple[float, 
 
 def _is_bright(view: np.ndarray) -> bool:
     middle, far = len(view) // 2, GLINT_REACH_PX[1]
-    centre, left, right = (view.item(middle, middle + step) for step in (0, -far, far))
+    left, centre, right = view[middle, middle - far : middle + far + 1 : far].tolist()
     if centre <= min(left, right):  # nearly every frame, so it must be quick
         return False
     rows = (slice(middle - reach, middle + reach) for reach in GLINT_REACH_PX)

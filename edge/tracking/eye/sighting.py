@@ -38,11 +38,13 @@ class Sighting(NamedTuple):
         )
 
     def is_closed(self, was_before: bool) -> bool:
+        if self.chance > REPORTED:
+            return False
         lids = self.lids
         narrow = lids.opening.gap_px < WIDE_OPEN * lids.window.width
         absent = min(max(self.pupil.absent, -1), 1) if self.pupil else 1
         shut = lids.shut + self.hidden / 2 + absent
-        return self.chance <= REPORTED and shut > (SHUT[was_before] if narrow else 2 * SURE)
+        return shut > (SHUT[was_before] if narrow else 2 * SURE)
 
     def is_at(self, place: Place) -> bool:
         """Whether it has already measured what a search proposes."""

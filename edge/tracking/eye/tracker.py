@@ -18,8 +18,8 @@ _FOLLOWERS: dict[str, type[EyeFollower | PupilFollower]] = {
 
 
 class EyeTracker(Tracker[EyeSample]):
-    """Finds the state of one eye, its pupil, its iris and its lids. Each pupil rests on its own
-    frame alone: the frame before only says where to look first.
+    """Finds the state of one eye, its pupil, its iris and its lids. Each pupil is measured in its
+    own frame: earlier frames only say where to look, and what the pupil's edge looks like.
     """
 
     METHODS = tuple(_FOLLOWERS)

@@ -33,6 +33,7 @@ MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
 WIDER = 1.9  # a pupil, than a ring of glints inside it
+SHRUNKEN = 0.75  # of the last clear pupil's width; a wider find is no such ring
 SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
 FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these search only the other half of the frame
 OTHER_EYE_IRISES = 1.2  # the least distance between two eyes
@@ -50,6 +51,7 @@ class EyeFollower:
         self._last: Sighting | None = None
         self._searched: Thumbnail | None = None  # the last frame that was searched in vain
         self._closed = False
+        self._clear_px = math.inf  # the width of the last pupil that was followed clearly
         self._iris_due = False  # its width hardly changes, so it is fitted once for each check
         self._checks = 0
         self._usual_gap = UsualGap()
@@ -134,17 +136,26 @@ class EyeFollower:
         lids, unchanged = last.lids, last.lids.opening.still_holds_in(pixels)
         if unchanged and last.chance <= REPORTED:
             return last
-        if last.pupil and last.pupil.next_look:
-            pupil = yield from follow_pupil(self._regressor, pixels, last.pupil.next_look)
-            if pupil and pupil.next_look:
-                if unchanged and lids.pupil.distance_px(pupil) < STILL_PUPIL * lids.iris_px:
-                    return judged(lids, pupil, moved=True)
-                window = Disc(pupil.x, pupil.y, lids.iris_px)
-                lids = yield from see_lids(self._lids, pixels, window, refit=self._iris_due)
-                self._iris_due = False
-                return judged(lids, pupil)
+        pupil = None
+        if (before := last.pupil) and before.next_look:
+            # A lid that moves over the pupil changes what is hidden, which no edge shows.
+            pupil = before.resting_in(pixels) if unchanged or before.covered < 0 else None
+            if pupil and unchanged:
+                return Sighting(lids, pupil, last.chance)
+            pupil = pupil or (yield from follow_pupil(self._regressor, pixels, before.next_look))
+        if pupil and pupil.next_look:
+            self._clear_px = pupil.major
+            if unchanged and lids.pupil.distance_px(pupil) < STILL_PUPIL * lids.iris_px:
+                return judged(lids, pupil, moved=True)
+            window = Disc(pupil.x, pupil.y, lids.iris_px)
+            lids = yield from see_lids(self._lids, pixels, window, refit=self._iris_due)
+            self._iris_due = False
+            return judged(lids, pupil)
         if not unchanged or last.chance > CONVINCING:
-            lids = yield from see_lids(self._lids, pixels, lids.next_window)
+            refit = not (before and before.next_look)  # a window of the wrong size may be the cause
+            lids = yield from see_lids(self._lids, pixels, lids.next_window, refit=refit)
+        if pupil and lids.hidden <= HOPELESS and not _differ(lids.pupil, Disc(*pupil[:3])):
+            return judged(lids, pupil)  # a new start from the lids' pupil would end at the same
         return (yield from self._measure(pixels, lids))
 
     def _search(
@@ -206,7 +217,7 @@ class EyeFollower:
         if lids.hidden > HOPELESS:
             return Sighting(lids)
         pupil = yield from find_pupil(self._regressor, pixels, lids.pupil)
-        if pupil and pupil.may_be_glints(pixels):
+        if pupil and pupil.major < SHRUNKEN * self._clear_px and pupil.may_be_glints(pixels):
             wider = Disc(pupil.x, pupil.y, WIDER * pupil.major)
             around = yield from find_pupil(self._regressor, pixels, wider)
             pupil = around if around and around.error_px < pupil.error_px else pupil
@@ -231,9 +242,9 @@ def _goes_on(last: Sighting, seen: Sighting) -> bool:
     """Whether following gave what the frame before leads one to expect, so no search is due."""
     if seen.chance <= REPORTED:
         return False
-    steady = REPORTED < last.chance < seen.chance + SLIGHT_LOSS
-    same_eye = seen.lids.present > PLAINLY_AN_EYE and seen.lids.settled
-    return seen.chance > CONVINCING or steady or same_eye
+    if seen.chance > CONVINCING or REPORTED < last.chance < seen.chance + SLIGHT_LOSS:
+        return True
+    return seen.lids.present > PLAINLY_AN_EYE and seen.lids.settled
 
 
 def _chance(seen: Sighting) -> float:

@@ -124,6 +124,17 @@ def test_following_answers_as_a_fresh_search_does():
     assert launches.count(("classifier", 1)) <= 4
 
 
+def test_a_drifting_pupil_seldom_needs_the_regressor_and_is_placed_as_well():
+    launches = []
+    following, fresh = watched_tracker(launches)(), EyeTracker(stills=True)
+    for x in np.arange(90, 98, 0.1):
+        pixels, _ = eye(x)
+        one, other = following.track(pixels), fresh.track(pixels)
+        assert math.dist((one.x, one.y), (other.x, other.y)) < 0.15
+        assert one.major == pytest.approx(other.major, rel=0.01)
+    assert launches.count(("regressor", 1)) < 15
+
+
 def test_even_a_steady_pupil_is_searched_for_again():
     launches = []
     tracker, (pixels, _) = watched_tracker(launches)(), eye()
