@@ -60,13 +60,15 @@ class GazeMapper:
         self.discord_s = discord_s  # for how long the eyes have disagreed
         self._time_s, self._memory_s = 0.0, BOTH_EYES_S
         self._ranger: Ranger | None = None
+        self._lens: object = None
         self.update(calibration)
 
     def update(self, calibration: "Calibration") -> None:
         left, right = calibration.eyes.get("left"), calibration.eyes.get("right")
         self._left, self._right = (eye.caster() if eye else None for eye in (left, right))
         self._balance = left.weight / (left.weight + right.weight) if left and right else 0.5
-        self._project = calibration.lens.projector()
+        if calibration.lens is not self._lens:
+            self._lens, self._project = calibration.lens, calibration.lens.projector()
         if not (left and right):
             self._disparity = self._offset = 0j
             self.discord_s = 0.0
