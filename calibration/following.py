@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections import deque
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,10 @@ from calibration.slip import Seen
 MIN_SCORE, SURE_SCORE = 0.45, 0.58
 MIN_LEAD = 0.06  # of a new place's score over the old one's
 SEARCH_LEAD = 0.15  # after a larger change, the nearest match may be of the lids alone
+FIRST_SEARCHES, SEARCH_EVERY = 2, 3  # checks, while the skin is not recognised
+PAUSE_S = 1.0  # after one so long, the headset may have been put on anew
 MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
+PLAIN_LEAD, SECTOR_NOISE = 0.2, 0.08  # of scores
 MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
 # Real skin creeps by this much with no slip. Less is left alone.
 MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
@@ -36,7 +40,9 @@ NEW_GLANCE, MAX_GLANCES = 0.16, 30  # the first in radii
 
 
 class Sight(NamedTuple):
-    match: Match
+    move: Move
+    score: float
+    pivot_px: complex
     time_s: float
     glance: int  # sights of one glance share their errors
     error_deg: float
@@ -55,8 +61,9 @@ class Follower:
         self._usual_light = memory.light
         self._remembered_px = self.skin.pupils_px
         self._sights: list[Sight] = []
+        self._misses, self._seen_s = 0, -math.inf  # in a row, until then
         self._rumour: Move | None = None  # a new place that only one sketch has shown
-        self._finder = BallFinder(memory.shapes) if memory.shapes else None
+        self._shapes = memory.shapes
         self.looks: deque[Look] = deque(maxlen=KEPT_LOOKS)  # since the last jump
 
     @property
@@ -82,18 +89,16 @@ class Follower:
     def see(self, sketch: Sketch, time_s: float) -> bool:
         """Whether the skin was recognised."""
         held = self.skin.compare(sketch, self.measured)
-        best = self.skin.refine(sketch, self.measured)
-        if best.score < SURE_SCORE or best.score - held.score > SEARCH_LEAD:
-            best = max(best, self.skin.search(sketch), key=lambda match: match.score)
-        elsewhere = held.score < MIN_SCORE or _moved_everywhere(held, best)
         rumour, self._rumour = self._rumour, None
+        best = self._best_match(sketch, time_s, held, rumour)
+        elsewhere = held.score < MIN_SCORE or self._moved_everywhere(held, best)
         if not self._within_reach(best.move) or best.score < MIN_SCORE:
             return False
         if elsewhere:
             if best.score < min(SURE_SCORE, 0.75 * self._usual_score):
                 return False
             # A blink drags all the skin too, but not twice to the same place.
-            pivot_px = best.pivot_px
+            pivot_px = self.skin.pivot_px(best)
             if not rumour or self.degrees(rumour(pivot_px) - best.move(pivot_px)) > AGREEMENT_DEG:
                 self._rumour = best.move
                 return False
@@ -107,18 +112,50 @@ class Follower:
             del self._sights[alike[0]]
         self._sights.append(sight)
         self._conclude(time_s, sketch.light)
-        if not elsewhere and self.sights > 2:
+        # Skin that plainly prefers another place must not be remembered as lying in this one.
+        if not elsewhere and self.sights > 2 and best.score - held.score < PLAIN_LEAD:
             self._learn(sketch)
         return True
 
-    def seen(self, eye_map: EyeMap) -> Seen:
-        if self._finder is None:
+    def seen(self, eye_map: EyeMap, alone: bool) -> Seen:
+        """The eyeball's place is slow to find, and of no use for an eye that is `alone`."""
+        if alone or self._finder is None:
             return Seen(eye_map, self.move)
         located = self._finder.locate(list(self.looks), self.move) if self.looks else None
         return Seen(eye_map, self.move, self._finder.ball, located)
 
     def degrees(self, length_px: complex) -> float:
         return math.degrees(abs(length_px) / self._radius_px)
+
+    @cached_property
+    def _finder(self) -> BallFinder | None:
+        return BallFinder(self._shapes) if self._shapes else None
+
+    def _best_match(self, sketch: Sketch, time_s: float, held: Match, rumour: Move | None) -> Match:
+        """A search takes several times as long as all the rest, so a run of vain ones thins out."""
+        if abs(time_s - self._seen_s) > PAUSE_S:
+            self._misses = 0
+        best = self.skin.refine(sketch, rumour or self.measured)
+        if rumour and best.score <= held.score:
+            best, rumour = self.skin.refine(sketch, self.measured), None
+        expected = self._sights[-1].score if self._sights else self._usual_score
+        changed = max(best.score - held.score, expected - best.score) > SEARCH_LEAD
+        doubtful = best.score < SURE_SCORE or (changed and not rumour)
+        due = self._misses < FIRST_SEARCHES or self._misses % SEARCH_EVERY == 0
+        if doubtful and (due or best.score >= MIN_SCORE):
+            best = max(best, self.skin.search(sketch), key=lambda match: match.score)
+        self._misses, self._seen_s = 0 if best.score >= MIN_SCORE else self._misses + 1, time_s
+        return best
+
+    def _moved_everywhere(self, held: Match, best: Match) -> bool:
+        """A slip moves the skin on every side of the eye. A squint, a frown or speech does not."""
+        if (lead := best.score - held.score) < MIN_LEAD:
+            return False
+        (before, held_shares), (after, best_shares) = map(self.skin.sectors, (held, best))
+        counted = np.minimum(held_shares, best_shares) >= MIN_SECTOR_SHARE
+        # A straight edge looks the same after a slip along it, so it need only look no worse.
+        least = -SECTOR_NOISE if lead >= PLAIN_LEAD else MIN_SECTOR_LEAD * lead
+        return bool(((after - before)[counted] >= least).all())
 
     def _within_reach(self, move: Move) -> bool:
         centre_px = self.skin.centre_px
@@ -129,26 +166,26 @@ class Follower:
         )
 
     def _sight(self, sketch: Sketch, best: Match, time_s: float, held_score: float) -> Sight:
-        apart_px = abs(self._remembered_px - best.move.undone()(sketch.pupil_px))
-        unfamiliar_deg = 0.25 * self.degrees(apart_px.min())
+        glance, apart_px = _nearest(self._remembered_px, best.move.undone()(sketch.pupil_px))
+        unfamiliar_deg = 0.25 * self.degrees(apart_px)
         unlike_deg = 8 * max(self._usual_score - best.score, 0)
         # If only a part of the skin prefers another place, the face has changed its expression.
         strained_deg = 15 * max(best.score - held_score - MIN_LEAD, 0) if held_score else 0
         error_deg = math.hypot(0.5, unfamiliar_deg, unlike_deg, strained_deg)
-        return Sight(best, time_s, int(apart_px.argmin()), error_deg, unfamiliar_deg)
+        return Sight(*best[:2], self.skin.pivot_px(best), time_s, glance, error_deg, unfamiliar_deg)
 
     def _conclude(self, now_s: float, light: float) -> None:
         """Averages the sights, so that a long stare counts no more than a short one."""
-        matches, times_s, glances, errors_deg, unfamiliar_deg = zip(*self._sights, strict=True)
-        weights = np.exp(-abs(np.array(times_s) - now_s) / FADE_S) / np.square(errors_deg)
+        moves, *columns = zip(*self._sights, strict=True)
+        scores, pivots_px, times_s, glances, errors_deg, unfamiliar_deg = map(np.array, columns)
+        weights = np.exp(-abs(times_s - now_s) / FADE_S) / np.square(errors_deg)
         same = np.equal.outer(glances, glances)
         weights *= (same * weights).max(axis=1) / (same @ weights + 1e-30)
         error_deg, shares = weights.sum() ** -0.5, weights / weights.sum()
-        pivot_px = complex(shares @ [match.pivot_px for match in matches])
-        shift_px = complex(shares @ [match.move(pivot_px) for match in matches]) - pivot_px
-        strain = complex(shares @ [cmath.log(match.move.factor) for match in matches])
-        scores = np.array([match.score for match in matches])
-        familiar = scores[np.less(unfamiliar_deg, FAMILIAR_DEG)]
+        pivot_px = complex(shares @ pivots_px)
+        shift_px = complex(shares @ [move(pivot_px) for move in moves]) - pivot_px
+        strain = complex(shares @ [cmath.log(move.factor) for move in moves])
+        familiar = scores[unfamiliar_deg < FAMILIAR_DEG]
         unlike = max(self._usual_score - float(shares @ scores), 0)
         least_unlike = max(self._usual_score - familiar.max(), 0) if len(familiar) else 0
         if self._usual_light and light > 0:  # a dim picture is noisy, and a bright one washed out
@@ -171,16 +208,15 @@ class Follower:
     def _learn(self, sketch: Sketch) -> None:
         """Glances that the calibration never saw are recognised better the next time."""
         known_px = self.skin.pupils_px
-        apart_px = abs(known_px - self.move.undone()(sketch.pupil_px)).min()
+        _, apart_px = _nearest(known_px, self.move.undone()(sketch.pupil_px))
         if apart_px > NEW_GLANCE * self._radius_px and len(known_px) < MAX_GLANCES:
             self.skin.learn(sketch, self.measured)
 
 
-def _moved_everywhere(held: Match, best: Match) -> bool:
-    """A slip moves the skin on every side of the eye. A squint, a frown or speech does not."""
-    lead, leads = best.score - held.score, best.sectors - held.sectors
-    counted = np.minimum(held.shares, best.shares) >= MIN_SECTOR_SHARE
-    return lead >= MIN_LEAD and bool((leads[counted] >= MIN_SECTOR_LEAD * lead).all())
+def _nearest(places_px: list[complex], place_px: complex) -> tuple[int, float]:
+    """Its number, and how far away it is."""
+    apart_px = [abs(it - place_px) for it in places_px]
+    return apart_px.index(least_px := min(apart_px)), least_px
 
 
 def _believed(size: float, floor: float) -> float:

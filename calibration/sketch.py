@@ -14,6 +14,7 @@ from calibration.move import Move
 SIDE = 96  # cells along each side of a square image
 BORDER = 3  # cells that the image's edge has spoilt
 DARK_LEVEL = 20  # keeps the noise of a black corner from counting as detail
+MOST_SHRINKING = 2.5  # in one step, which would skip pixels beyond this
 FAINT = 0.005  # a contrast that is more likely noise than skin
 
 
@@ -36,13 +37,20 @@ class Sketch:
     ) -> "Sketch":
         """`pixels` may be a part of the eye image, whose top-left pixel is then `corner_px`."""
         step = math.sqrt(pixels.shape[0] * pixels.shape[1]) / SIDE
-        small = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+        small, left = pixels, step
+        while left >= MOST_SHRINKING:  # far quicker than one exact reduction
+            small, left = cv2.resize(small, None, None, 0.5, 0.5, cv2.INTER_AREA), left / 2
+        small = cv2.resize(small, None, None, 1 / left, 1 / left)
         grey = small.astype(np.float32) if small.ndim == 2 else small.mean(2, np.float32)
         wide = blurred(grey, 2.0)
         detail = (blurred(grey, 0.7) - wide) / (wide + DARK_LEVEL)
         detail /= np.sqrt(blurred(detail * detail, 2.0) + FAINT**2)  # a glint outweighs no wrinkle
         placement = Move.about(-0.5 - 0.5j, step, corner_px)
-        return cls(detail, placement, pupil_px, outline, float(grey.mean()))
+        return cls(detail, placement, pupil_px, outline, cv2.mean(grey)[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.detail.shape
 
     @property
     def looks(self) -> list[Look]:

@@ -129,7 +129,7 @@ def seats_in(calibration: Calibration, sketches: Sketches) -> dict[Eye, Seat]:
             seats[eye] = Seat("misfit")
             continue
         follower.looks.extend(_looks(sketches[eye]))
-        seen[eye] = follower.seen(calibration.eyes[eye])
+        seen[eye] = follower.seen(calibration.eyes[eye], alone=len(sketches) == 1)
         seats[eye] = Seat("checked", follower.error_deg, skin_move=follower.move.numbers)
     return seats | {eye: seats[eye].corrected(it) for eye, it in corrections(seen).items()}
 

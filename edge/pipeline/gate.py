@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from calibration.mapper import is_sure
 from calibration.model import UNSCORED_DEG, Calibration, Eye
@@ -14,9 +15,18 @@ from firmware_bridge.sample import EyeSample, EyeState, NoGaze
 
 # A frame is looked at once its sample is sent, unless the last look is too old to rely on.
 LOOK_EVERY_NS, RELY_NS = 9_000_000, 25_000_000
+# A slip moves the pupil too, so a look holds for longer while the pupil stays where it was.
+STARE_NS, STARE_SHARE = 250_000_000, 0.004  # the latter of the frame's width
 UNSURE_PUPIL_DEG = 3.0  # at no confidence
 LOST_EYE_DEG = 0.7
 HALF_SHUT = 0.6  # of the usual gap; a pupil that such lids cut is often several degrees off
+NOWHERE = complex(math.nan)
+
+
+class Look(NamedTuple):
+    passed: bool
+    time_ns: int
+    pupil_px: complex
 
 
 class Gate:
@@ -29,7 +39,8 @@ class Gate:
         self._own_error_deg = UNSCORED_DEG
         self._frames: dict[Eye, Frame] = {}
         self._guards: dict[Eye, Guard] = {}
-        self._passed_ns: dict[Eye, int] = {}
+        self._pupils_px: dict[Eye, complex] = {}
+        self._looks: dict[Eye, Look] = {}
         self._news_waits = False
 
     def show(self, camera: Eye, frame: Frame) -> None:
@@ -42,17 +53,22 @@ class Gate:
         keeper = self._keeper
         if keeper.wearing is not self._wearing:
             # News can wait for the gap after this sample, as long as the old guards pass.
-            passing = all(eye in self._passed_ns for eye in eyes)
+            passing = set(self._passing()).issuperset(eyes)
             if self._news_waits or not passing or keeper.in_force is not self._in_force:
                 self._adopt()
             else:
                 self._news_waits = True
-        admitted = {eye: it for eye, it in eyes.items() if _is_clear(it) and self._fits(eye)}
+        admitted = {}
+        for eye, found in eyes.items():
+            clear = _is_clear(found)
+            self._pupils_px[eye] = complex(found.x or 0, found.y or 0) if clear else NOWHERE
+            if clear and self._fits(eye):
+                admitted[eye] = found
         return self._wearing.calibration, admitted
 
     def catch_up(self) -> None:
         """Does in the gap between frames what `admit` would otherwise have to."""
-        passing = list(self._passed_ns)
+        passing = self._passing()
         if self._keeper.wearing is not self._wearing:
             self._adopt()
         for eye in passing:
@@ -79,13 +95,16 @@ class Gate:
         unsure_deg = UNSURE_PUPIL_DEG * (1 - confidence)
         return math.hypot(self._own_error_deg, fit_deg, alone_deg, unsure_deg)
 
+    def _passing(self) -> list[Eye]:
+        return [eye for eye, look in self._looks.items() if look.passed]
+
     def _adopt(self) -> None:
         in_force, wearing = self._keeper.in_force, self._keeper.wearing
         if wearing.calibration and in_force is not self._in_force:
             self._own_error_deg = wearing.calibration.own_error_deg
         for eye, seat in wearing.seats.items():
             if seat is not self._wearing.seats.get(eye):
-                self._passed_ns.pop(eye, None)
+                self._looks.pop(eye, None)
                 self._guards.pop(eye, None)
                 if seat.glimpses and eye in self._views:
                     self._guards[eye] = Guard(seat.glimpses)
@@ -97,13 +116,15 @@ class Gate:
         guard, frame = self._guards.get(eye), self._frames.get(eye)
         if guard is None or frame is None:
             return seat.state == "assumed"
-        if eye in self._passed_ns and abs(frame.capture_ns - self._passed_ns[eye]) < rely_ns:
-            return True
-        if guard.passes(self._views[eye].part_of(frame.pixels)[0]):
-            self._passed_ns[eye] = frame.capture_ns
-            return True
-        self._passed_ns.pop(eye, None)
-        return False
+        pupil_px = self._pupils_px[eye]
+        if (look := self._looks.get(eye)) and (look.passed or seat.state == "misfit"):
+            if abs(pupil_px - look.pupil_px) < STARE_SHARE * guard.glimpses.frame_size[0]:
+                rely_ns += STARE_NS
+            if abs(frame.capture_ns - look.time_ns) < rely_ns:
+                return look.passed
+        passed = guard.passes(self._views[eye].part_of(frame.pixels)[0])
+        self._looks[eye] = Look(passed, frame.capture_ns, pupil_px)
+        return passed
 
 
 def _is_clear(eye: EyeSample) -> bool:

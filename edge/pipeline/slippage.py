@@ -154,7 +154,8 @@ class Slippage(Service):
         }
         if all(follower.move == STILL for follower, _ in followed.values()):
             return {}
-        return corrections({eye: it.seen(eye_map) for eye, (it, eye_map) in followed.items()})
+        alone = len(followed) == 1
+        return corrections({eye: it.seen(map_, alone) for eye, (it, map_) in followed.items()})
 
     def _publish(self, eye: Eye, seat: Seat, time_ns: int) -> None:
         self._keeper.seat(eye, seat, self._sitting)

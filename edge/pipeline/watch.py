@@ -9,6 +9,7 @@ import numpy as np
 from calibration.ball_learner import Rests
 from calibration.eyeball import EyeMap
 from calibration.following import Follower
+from calibration.glances import POINTS
 from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.move import Move
@@ -18,7 +19,7 @@ from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat
 from edge.pipeline.guard import Guard, glimpses_of, thumbnail
 from firmware_bridge.sample import EyeSample, EyeState
 
-ROUTINE_S, HURRIED_S = 0.35, 0.06  # between checks
+STARE_S, ROUTINE_S, HURRIED_S = 1.2, 0.35, 0.06  # between checks
 AFTER_BLINK_S = 0.15  # the skin is still on its way back
 SETTLED_SIGHTS = 8
 MISFIT_AFTER_S, MISFIT_MISSES = 0.6, 6
@@ -47,6 +48,7 @@ class EyeWatch:
         self._glimpses: list[Glimpse] = []
         self._misses_s: list[float] = []
         self._rests, self._pupil_px = Rests(), complex(math.nan)
+        self._checked_px = self._pupil_px
         self._ball_judged, self._ball_apart = not self._assumed_deg, False
 
     def note(self, eye: EyeSample, time_ns: int) -> None:
@@ -64,22 +66,22 @@ class EyeWatch:
             self._judge_ball(complex(eye.ball_x, eye.ball_y))
 
     def is_due(self, now_s: float, withheld: bool) -> bool:
-        if abs(now_s - self._closed_s) < AFTER_BLINK_S:
+        waited_s, follower = abs(now_s - self.checked_s), self.follower
+        if waited_s < HURRIED_S or abs(now_s - self._closed_s) < AFTER_BLINK_S:
             return False
-        if self.follower is None:
-            wait_s = SKETCH_EVERY_S
-        elif self.seat.state == "misfit" and not self.follower.has_rumour:
-            wait_s = ROUTINE_S
-        else:
-            reach_px = 2 * SAME_GAZE * self._radius_px
-            familiar = any(abs(it.pupil_px - self._pupil_px) < reach_px for it in self._glimpses)
-            settled = not self._misses_s and self.follower.sights >= SETTLED_SIGHTS
-            wait_s = ROUTINE_S if familiar and settled and not withheld else HURRIED_S
-        return abs(now_s - self.checked_s) >= wait_s
+        if follower is None:
+            return waited_s >= SKETCH_EVERY_S
+        if follower.has_rumour:
+            return True
+        if self.seat.state != "misfit":
+            return waited_s >= ROUTINE_S or withheld or self._in_doubt(follower)
+        # Putting the headset right moves the pupil, so until then a check would fail again.
+        staring = abs(self._pupil_px - self._checked_px) < SAME_GAZE / 2 * self._radius_px
+        return waited_s >= (STARE_S if staring else ROUTINE_S)
 
     def see(self, sketch: Sketch, pixels: np.ndarray, corner_px: complex, time_s: float) -> bool:
         """Whether the skin was recognised. The sketched `pixels` begin at `corner_px`."""
-        self.checked_s = time_s
+        self.checked_s, self._checked_px = time_s, sketch.pupil_px
         if self._ball_apart:
             return False
         if (follower := self.follower) is None:
@@ -102,8 +104,8 @@ class EyeWatch:
         glimpses = glimpses_of(
             [it.thumbnail for it in self._glimpses],
             (pixels.shape[1], pixels.shape[0]),
-            follower.skin.steadiness,
-            follower.skin.placement.then(follower.move).then(Move(1, -corner_px)),
+            follower.skin.glances.steadiness,
+            POINTS.then(follower.skin.placement).then(follower.move).then(Move(1, -corner_px)),
         )
         error_deg = max(follower.error_deg, self._assumed_deg)
         self.seat = Seat("checked", error_deg, glimpses, skin_move=follower.move.numbers)
@@ -116,6 +118,12 @@ class EyeWatch:
     @property
     def shift_deg(self) -> float:
         return math.degrees(abs(self.shift_px) / self._radius_px)
+
+    def _in_doubt(self, follower: Follower) -> bool:
+        if self._misses_s or follower.sights < SETTLED_SIGHTS:
+            return True
+        reach_px, pupil_px = 2 * SAME_GAZE * self._radius_px, self._pupil_px
+        return not any(abs(it.pupil_px - pupil_px) < reach_px for it in reversed(self._glimpses))
 
     def _miss(self, pixels: np.ndarray, time_s: float) -> None:
         """A far glance or a grimace may not be recognised, though the skin is still in place."""

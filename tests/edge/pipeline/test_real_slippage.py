@@ -96,3 +96,16 @@ def test_a_dim_and_noisy_picture_is_no_slip(sitting):
     player.play(cv2.convertScaleAbs(0.4 * it + noise.normal(0, 1, it.shape)) for it in frames)
     status = player.slippage.status()
     assert status["error_deg"] and status["shift_deg"] < 0.25
+
+
+@pytest.mark.parametrize(
+    ("folder", "at", "knock"),
+    [(1, 876, (0.5 - 10j, -5, 0.95)), (3, 421, (0.7 + 4.9j, 2.9, 1.024))],
+    ids=["along the nose's shadow", "too small for the guard"],
+)
+def test_a_knock_that_is_hard_to_see_gives_no_lasting_wrong_gaze(real_data, folder, at, knock):
+    sitting = read(real_data / "nine-point" / str(folder))
+    player = Player(sitting.calibration)
+    player.play(sitting.frames[at - 90 : at])
+    errors = sitting.errors_deg(player.play(knocked(sitting.frames[at : at + 400], *knock)), at)
+    assert np.isfinite(errors).sum() > 100 and (errors > 3).sum() < 30  # half a second

@@ -8,6 +8,7 @@ from edge.calibrating.settings import CalibrationSettings
 from edge.calibrating.wearers import Wearers
 from edge.core.services import Services
 from edge.core.view import View
+from edge.pipeline.guard import Guard
 from edge.pipeline.slippage import Slippage
 from edge.simulator import behaviour
 from edge.simulator.rehearsal import Rehearsal
@@ -60,6 +61,17 @@ def test_a_slip_is_corrected(slip, before_s):
     assert valid_share(samples) > 0.8 and errors_deg.mean() < 1.5
     status = wearer.slippage.status()
     assert status["state"] == "compensating" and status["error_deg"] > errors_deg.mean() / 2
+
+
+@pytest.mark.parametrize("stare_frames", range(100, 160, 20))
+def test_a_stare_is_seldom_looked_at_and_a_knock_ends_it_at_once(stare_frames, monkeypatch):
+    looks, passes = [], Guard.passes
+    monkeypatch.setattr(Guard, "passes", lambda *both: looks.append(1) or passes(*both))
+    player, pixels = Player(remembered(), rate_hz=200), headset().pixels("right", 0)
+    player.play([pixels] * 200)
+    looks.clear()
+    assert valid_share(player.play([pixels] * stare_frames)) == 1 and len(looks) < 10
+    assert valid_share(player.play(knocked([pixels] * 3, 8))) == 0
 
 
 def test_squints_brows_and_light_are_no_slip():
