@@ -16,10 +16,8 @@ from calibration.stored import Point, Size, Stored
 FORMAT_VERSION = 1  # of lenses, and of the other small files
 CALIBRATION_VERSION = 2
 UNSCORED_DEG = 1.5  # the error of a calibration that has no figures
-FILE_DEVICE, VIRTUAL_DEVICE = (
-    "file:",
-    "sim:",
-)  # the first only for a scene that is turned or cropped
+FILE_DEVICE = "file:"  # only for a scene that is turned or cropped
+VIRTUAL_DEVICE = "sim:"
 _NO_CAMERAS = FILE_DEVICE, VIRTUAL_DEVICE
 _VIEW = re.compile(r" (?:half|crop|rotation|flip)=(?:\(.*?\)|\S+)")
 Eye = Literal["left", "right"]
@@ -119,6 +117,15 @@ class Calibration(Stored):
         """The calibration after each eye has moved in its image."""
         eyes = {name: eye.shifted(shifts_px.get(name, 0)) for name, eye in self.eyes.items()}
         return self.model_copy(update={"eyes": eyes})
+
+    def for_its_recording(self) -> "Calibration":
+        """A scene video that was turned or cropped is recorded so, and needs that no more."""
+        scene = self.views.get("scene")
+        if not (scene and scene.device.startswith(FILE_DEVICE)):
+            return self
+        return self.model_copy(
+            update={"views": self.views | {"scene": MountedCamera(size=scene.size)}}
+        )
 
     def adapted_to(
         self,

@@ -127,7 +127,7 @@ class NativeRecording(Recording):
                         f"{self.folder} holds a calibration that is damaged or too new; "
                         "upgrade gazed, or copy the recording again"
                     ) from error
-                changes.append((notice.time_ns, calibration))
+                changes.append((notice.time_ns, calibration and calibration.for_its_recording()))
         return changes
 
     def _shots(self, camera: CameraName, colour: bool) -> Generator[Shot, None, None]:

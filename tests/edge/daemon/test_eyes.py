@@ -53,6 +53,25 @@ def test_a_replayed_scene_that_is_turned_anew_has_no_calibration(tmp_path, rotat
     assert bool(first_calibration(as_recorded(settings))) == calibrated
 
 
+@pytest.mark.parametrize("source", ["sim:", "scene.mp4", "/dev/video9"])
+def test_a_recording_of_a_turned_scene_is_replayed_with_its_calibration(tmp_path, source):
+    def keeper_of(settings, calibration):
+        keeper = Keeper("headset", devices_of(settings), calibration)
+        keeper.resize("scene", CALIBRATION.lens.resolution)
+        return keeper
+
+    turned = {"source": source, "rotation": 180}
+    then = Settings().changed({"cameras.right.source": "sim:", "cameras.scene": turned})
+    writer = RecordingWriter(tmp_path, 0, 0, {"settings": then.without_secrets()})
+    writer.add_calibration(
+        CALIBRATION.model_copy(update={"views": keeper_of(then, None).cameras}), 0
+    )
+    writer.close()
+    sources = dict.fromkeys(("cameras.right.source", "cameras.scene.source"), str(tmp_path))
+    replayed = as_recorded(Settings().changed(sources))
+    assert keeper_of(replayed, first_calibration(replayed)).problem is None
+
+
 @pytest.mark.parametrize("source", ["sim:", "scene.mp4"])
 @pytest.mark.parametrize("view", [{"rotation": 180}, {"flip": "horizontal"}])
 def test_a_virtual_or_replayed_scene_that_is_turned_sets_its_calibration_aside(source, view):
