@@ -39,18 +39,26 @@ def judge(
     return quality, Refused("inaccurate", detail)
 
 
+def misses_deg(calibration: Calibration, eye: Eye, rows: Pairs) -> np.ndarray:
+    """How far that eye's map puts each of these pupils from its target."""
+    rays = calibration.lens.rays(rows.target_px)
+    return residuals_deg(calibration.eyes[eye], rows.pupil_px, rays)
+
+
+def usual_miss_deg(calibration: Calibration, eye: Eye, rows: Pairs) -> float:
+    """NaN if no pupil was seen."""
+    seen = rows[rows.seen]
+    return float(np.median(misses_deg(calibration, eye, seen))) if seen else np.nan
+
+
 def _check_sides(
     calibration: Calibration, pairs: Mapping[Eye, Pairs], tolerance_deg: float
 ) -> None:
     """Swapped eyes would otherwise be scored on the few samples that still give gaze."""
 
     def typical_deg(mapped: Eye, filmed: Eye) -> float:
-        if mapped not in calibration.eyes or filmed not in pairs:
-            return np.nan
-        if not (rows := pairs[filmed][pairs[filmed].seen]):
-            return np.nan
-        rays = calibration.lens.rays(rows.target_px)
-        return float(np.median(residuals_deg(calibration.eyes[mapped], rows.pupil_px, rays)))
+        known = mapped in calibration.eyes and filmed in pairs
+        return usual_miss_deg(calibration, mapped, pairs[filmed]) if known else np.nan
 
     sides: tuple[tuple[Eye, Eye], ...] = (("left", "right"), ("right", "left"))
     far_deg = 2 * tolerance_deg

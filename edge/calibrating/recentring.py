@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from calibration.eyeball import residuals_deg
 from calibration.fit import TOLERANCE_DEG
 from calibration.model import Calibration, Eye
 from calibration.pairs import Pairs, Session
 from calibration.refusal import Refused, layout_fault
+from calibration.verdict import usual_miss_deg
 from edge.calibrating.seat import Seat
 
 MARGIN = 1.2  # times the tolerance; gaze may be this far off though nothing seems to have moved
@@ -38,7 +38,7 @@ def check_believable(
         )
     if any(pairs.get(eye) for eye in worn.eyes.keys() - eyes):
         return
-    off_deg = [_off_deg(worn, eye, pairs[eye]) for eye in eyes]
+    off_deg = [usual_miss_deg(worn, eye, pairs[eye]) for eye in eyes]
     limits_deg = [
         max(
             MARGIN * tolerance_deg, ESTIMATES * math.hypot(worn.own_error_deg, seats[eye].error_deg)
@@ -51,9 +51,3 @@ def check_believable(
             f"the look was {min(off_deg):.0f}° from the target, and no slip explains that; look "
             "straight at it or, if you did, calibrate again",
         )
-
-
-def _off_deg(calibration: Calibration, eye: Eye, rows: Pairs) -> float:
-    rows = rows[rows.seen]
-    rays = calibration.lens.rays(rows.target_px)
-    return float(np.median(residuals_deg(calibration.eyes[eye], rows.pupil_px, rays)))

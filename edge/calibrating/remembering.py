@@ -11,7 +11,6 @@ import numpy as np
 
 from calibration.ball import Outline, outline_of
 from calibration.ball_fit import Look, Optics
-from calibration.eyeball import residuals_deg
 from calibration.fit import TOLERANCE_DEG
 from calibration.following import MIN_SCORE, SURE_SCORE, Follower
 from calibration.mapper import is_sure
@@ -23,6 +22,7 @@ from calibration.registration import Skin
 from calibration.shapes import Shapes
 from calibration.sketch import Sketch
 from calibration.slip import corrections
+from calibration.verdict import misses_deg
 from edge.calibrating.seat import Seat
 from edge.core.view import View
 from firmware_bridge.sample import EyeSample, EyeState
@@ -140,8 +140,7 @@ def _while_gaze_was_right(
     """If the headset moved meanwhile, the other way that it sat must not be remembered as right."""
     if not (rows := rows and rows[rows.seen]):
         return []
-    rays = calibration.lens.rays(rows.target_px)
-    right = residuals_deg(calibration.eyes[eye], rows.pupil_px, rays) <= TOLERANCE_DEG
+    right = misses_deg(calibration, eye, rows) <= TOLERANCE_DEG
     apart_s = (abs(rows.time_s - sketch.time_s) for sketch in sketches)
     verdicts = [bool(right[it.argmin()]) if it.min() <= SAME_FRAME_S else None for it in apart_s]
     if not (vouched := list(compress(sketches, verdicts))):

@@ -45,8 +45,7 @@ class EyeFollower:
     def __init__(self, runners: dict[str, Runner]) -> None:
         self._classifier, self._lids = runners["classifier"], runners["lids"]
         self._regressor = runners["regressor"]
-        self._side: Region | None = None  # of a frame with two eyes
-        self._far_side: Region | None = None
+        self._sides: tuple[Region, Region] | None = None  # this eye's, and a second one's
         self._region = Region(0, 0, 0, 0)  # all places count from its corner
         self._last: Sighting | None = None
         self._searched: Thumbnail | None = None  # the last frame that was searched in vain
@@ -91,7 +90,7 @@ class EyeFollower:
         brief = self._vain_frames % FULL_SEARCH_EVERY > 0
         if unchanged and change <= LEAST_CHANGE and (followed or brief):
             return followed
-        region = (self._side or Region.whole(pixels)).without_border(pixels)
+        region = (self._sides[0] if self._sides else Region.whole(pixels)).without_border(pixels)
         followed = followed if region == self._region else None
         self._region, self._searched, self.busy = region, thumbnail, True
         return (yield from self._search(region.of(pixels), followed, brief))
@@ -109,16 +108,16 @@ class EyeFollower:
         whole = Region.whole(pixels).without_border(pixels)
         own = self._region.in_frame(last.lids.next_window)
         # Two eyes side by side are squeezed out of shape in the classifier's view of the whole.
-        region = self._far_side or (whole.half_without(own) if thorough else whole)
+        region = self._sides[1] if self._sides else whole.half_without(own) if thorough else whole
         other = yield from self._other_eye(pixels, region, own)
-        suspected, self._side, self._far_side = self._side is not None, None, None
+        suspected, self._sides = self._sides is not None, None
         if not other:
             return False
         iris = region.in_frame(other.lids.next_window)
         alike = 0.6 < iris.width / own.width < 1 / 0.6
         apart = own.distance_px(iris) > OTHER_EYE_IRISES * own.width
         if alike and apart and last.chance > CONVINCING:
-            self._side, self._far_side = whole.side_of(own, iris), whole.side_of(iris, own)
+            self._sides = whole.side_of(own, iris), whole.side_of(iris, own)
             self.two_eyes = suspected
             return not suspected
         self._outdone = other.chance > last.chance
