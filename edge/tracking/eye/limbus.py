@@ -1,10 +1,11 @@
 """Settles the iris's width on its edge, which a small network only estimates."""
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
+
+from edge.tracking.eye.views import NO_MAP
 
 RAYS, STEPS = 32, 25
 REACH = 0.42  # the logarithm of the radius, to each side of the expected edge
@@ -18,7 +19,6 @@ _SAMPLES = (np.exp(_LOG_RADII)[:, None] * _TURNS)[..., None].view(np.float32)
 _PRIOR = np.exp(-0.5 * (_LOG_RADII[2:-2] / DOUBT) ** 2)
 _DOUBLED = (_TURNS**2)[:, None].view(np.float32)
 _MOMENTS = np.column_stack([np.ones_like(_PRIOR), _LOG_RADII[2:-2]])
-_NO_MAP: Any = None
 
 
 def limbus_factor(view: np.ndarray, depths: np.ndarray, to_view: np.ndarray, pupil: float) -> float:
@@ -28,8 +28,8 @@ def limbus_factor(view: np.ndarray, depths: np.ndarray, to_view: np.ndarray, pup
     way. `pupil` is the pupil's width over the iris's.
     """
     places = cv2.transform(_SAMPLES, to_view)
-    rays = cv2.remap(view, places, _NO_MAP, cv2.INTER_LINEAR)
-    clear = cv2.remap(depths, places[2:-2] * 0.5 - 0.25, _NO_MAP, cv2.INTER_LINEAR)
+    rays = cv2.remap(view, places, NO_MAP, cv2.INTER_LINEAR)
+    clear = cv2.remap(depths, places[2:-2] * 0.5 - 0.25, NO_MAP, cv2.INTER_LINEAR)
     clear = np.minimum(np.maximum(clear, 0), 1)
     rises = np.sqrt(cv2.subtract(rays[4:], rays[:-4]).astype(np.float32)) * clear  # mutes glints
 

@@ -23,6 +23,7 @@ FOLLOWED_ABSENT = -1.5
 MOST_CLOSE_UPS = 3
 SETTLED_OFFSET_PX = 3.5  # beyond these, a better centred close-up measures better
 SETTLED_LOG_SIZE = 0.2
+CENTRED = 0.3  # of those two limits
 # How the logarithm of the expected error falls with the share of the outline that is found.
 SUPPORT_GAIN, USUAL_SUPPORT = 1.0, 0.5
 GLINT_REACH_PX = 5, 14  # from the close-up's middle: inside the pupil, and well beyond it
@@ -53,7 +54,7 @@ class Pupil(NamedTuple):
     error_px: float  # expected, in the close-up
     bright: bool  # mostly, against its surroundings
     next_look: Disc | None  # None if it is too unclear to follow
-    rest: Rest
+    rest: Rest | None  # None if another look might measure it better
 
     @property
     def state(self) -> EyeState:
@@ -66,8 +67,9 @@ class Pupil(NamedTuple):
 
     def resting_in(self, pixels: np.ndarray) -> "Pupil | None":
         """Measured by its edge alone in a later frame. None if it has moved far, or changed."""
-        ellipse = self.rest.ellipse_in(pixels)
-        return Pupil._make(ellipse + self[5:]) if ellipse else None
+        if not (self.rest and (moved := self.rest.move_in(pixels))):
+            return None
+        return Pupil._make(moved + self[len(moved) :])
 
     def may_be_glints(self, pixels: np.ndarray) -> bool:
         """Whether so much of it is burnt out that it may be a ring of them, in a wider pupil."""
@@ -83,22 +85,18 @@ class Pupil(NamedTuple):
 
 
 def find_pupil(regressor: Runner, pixels: np.ndarray, guess: Disc) -> Steps[Pupil | None]:
-    return _measure(regressor, pixels, guess, MOST_CLOSE_UPS, SURELY_ABSENT, 0)
+    return _measure(regressor, pixels, guess, followed=False)
 
 
 def follow_pupil(regressor: Runner, pixels: np.ndarray, last: Disc) -> Steps[Pupil | None]:
-    return _measure(regressor, pixels, last, 2, FOLLOWED_ABSENT, SECOND_OPINION_ERROR_PX)
+    return _measure(regressor, pixels, last, followed=True)
 
 
 def _measure(
-    regressor: Runner,
-    pixels: np.ndarray,
-    guess: Disc,
-    passes: int,
-    most_absent: float,
-    doubted_px: float,
+    regressor: Runner, pixels: np.ndarray, guess: Disc, followed: bool
 ) -> Steps[Pupil | None]:
-    """An expected error above `doubted_px` gets a second opinion."""
+    """A new pupil always gets a second opinion, and a `followed` one if it is unclear."""
+    passes, most_absent = (2, FOLLOWED_ABSENT) if followed else (MOST_CLOSE_UPS, SURELY_ABSENT)
     x, y, major = guess
     for _ in range(passes):
         look, step_px = Disc(x, y, major), major / PUPIL_PX
@@ -111,7 +109,7 @@ def _measure(
         misfit = max(math.hypot(right, down) / SETTLED_OFFSET_PX, abs(log_size) / SETTLED_LOG_SIZE)
         if misfit < 1:
             break
-    if bounded_exp(log_error) > doubted_px:
+    if not followed or bounded_exp(log_error) > SECOND_OPINION_ERROR_PX:
         # Upside down, the network errs the other way as often as not.
         view = close_up(pixels, x, y, major / PUPIL_PX, regressor.input_shape[1])
         again = (yield regressor, view[..., ::-1, ::-1]).tolist()
@@ -119,7 +117,7 @@ def _measure(
         major *= bounded_exp(again[2] / 2)
         both = zip((stretch, shear, log_error, absent, covered), again[3:], strict=True)
         stretch, shear, log_error, absent, covered = ((one + other) / 2 for one, other in both)
-    if misfit > 0.3:  # otherwise the close-up stays put: resampling anew would add jitter
+    if misfit > CENTRED:  # otherwise the close-up stays put: resampling anew would add jitter
         look = Disc(x, y, major)
 
     minor, angle_deg = minor_and_angle(major, stretch, shear)
@@ -127,7 +125,9 @@ def _measure(
     fit = fit_edge(pixels, x, y, major, minor, angle_deg, bright)
     error_px = bounded_exp(log_error - SUPPORT_GAIN * (fit.support - USUAL_SUPPORT))
     clear = absent < FOLLOWED_ABSENT and error_px < FOLLOWED_ERROR_PX and misfit < 1
-    return Pupil(*fit[:5], absent, covered, error_px, bright, look if clear else None, Rest(fit))
+    final = followed and (misfit <= CENTRED or error_px < CLEAR_ERROR_PX)
+    rest = Rest(fit) if final else None
+    return Pupil(*fit[:5], absent, covered, error_px, bright, look if clear else None, rest)
 
 
 def minor_and_angle(major: float, stretch: float, shear: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.tracking.eye.edge_fit import HARMONICS, REACH, STEPS, Fit, Rays, rays_in
 
-LEAST_SUPPORT = 0.2
+LEAST_SUPPORT, LEAST_TRUST = 0.2, 0.5  # of the fit, and of a ray that must look the same
 # Of the squares of the rays' rises: after the move is undone, and before.
 MOST_CHANGE, HOPELESS_CHANGE = 0.15, 0.8
 # In radii. Further on, the pupil is seen from another angle and has another shape.
@@ -18,10 +18,13 @@ MOST_STEPS = 2
 
 _MOVES = np.ascontiguousarray(HARMONICS[:, :3].T)[:, None]  # along, across, and growth
 _RISES = np.eye(STEPS - 2, STEPS, 2, np.float32) - np.eye(STEPS - 2, STEPS, 0, np.float32)
-# A rise spans two steps, so a change is summed over the same two, by Simpson's rule.
-_SUMS = abs(_RISES.T) + 4 * np.eye(STEPS, STEPS - 2, -1, np.float32)
-_SUMS *= 2 * REACH / (STEPS - 1) / 3
-_STEADYING = np.eye(4, dtype=np.float32)
+# A rise spans two steps, so a change is summed over the same two. Simpson's rule weighs the middle
+# 4 times, which overstates the moves of real edges by 2%.
+_SUMS = abs(_RISES.T) + 3.5 * np.eye(STEPS, STEPS - 2, -1, np.float32)
+_SUMS *= 4 * REACH / (STEPS - 1) / _SUMS.sum(0)
+# The light may change in the same three ways. It seldom tilts, and noise would pass for that.
+_STEADYING = np.diag(np.array([1, 1, 1, 2e5, 2e5, 1], np.float32))
+_UNKNOWNS = len(_STEADYING)
 _EVERY_STEP = np.ones((STEPS, 1), np.uint8)
 
 
@@ -34,9 +37,9 @@ class Rest:
         self._likeness: tuple[np.ndarray, float] | None = None
         self._response: np.ndarray | None = None
 
-    def ellipse_in(self, pixels: np.ndarray) -> tuple[float, float, float, float, float] | None:
-        """None unless the edge looks nearly the same in this frame, and lies close by."""
-        x, y, major, minor, angle_deg, support, first = self._fit
+    def move_in(self, pixels: np.ndarray) -> tuple[float, float, float, float] | None:
+        """Its x, y, major and minor. None unless the edge lies close by, and looks the same."""
+        x, y, major, minor, _, support, first = self._fit
         if support < LEAST_SUPPORT:
             return None
         trusted, energy = self._likeness = self._likeness or _likeness(first)
@@ -57,9 +60,7 @@ class Rest:
             right, down, size = xx * along + xy * across, yx * along + yy * across, 1 + growth
             if settled:
                 alike = unlike < MOST_CHANGE * energy
-                return (
-                    (x + right, y + down, major * size, minor * size, angle_deg) if alike else None
-                )
+                return (x + right, y + down, major * size, minor * size) if alike else None
             self._along, self._across = along, across
             self._places = cv2.add(first.places, (right, down))
         return None
@@ -67,17 +68,17 @@ class Rest:
 
 def _likeness(first: Rays) -> tuple[np.ndarray, float]:
     """Which samples to compare, and how much edge they show."""
-    trusted = first.trust > 0.5
+    trusted = first.trust > LEAST_TRUST
     return _EVERY_STEP * trusted, float(np.vdot(first.rises, first.rises * trusted))
 
 
 def _response(first: Rays, later: np.ndarray) -> np.ndarray:
-    """From a change of the rays to a move, whatever the light does meanwhile.
+    """From a change of the rays to a move, even while bands of flicker roll over the picture.
 
     Noise times itself would pass for a steeper edge, so the slopes are those of a `later` frame.
     """
-    light = first.shades[None, 1:-1]
+    light = _MOVES * first.shades[1:-1]
     weights = np.concatenate([_MOVES * first.rises, light]) * first.trust
-    slopes = np.concatenate([_MOVES * _RISES.dot(later), light]).reshape(4, -1)
-    normal = weights.reshape(4, -1).dot(slopes.T) + _STEADYING
-    return cv2.invert(normal)[1][:3].dot((_SUMS @ weights).reshape(4, -1))
+    slopes = np.concatenate([_MOVES * _RISES.dot(later), light]).reshape(_UNKNOWNS, -1)
+    normal = weights.reshape(_UNKNOWNS, -1).dot(slopes.T) + _STEADYING
+    return cv2.invert(normal)[1][: len(_MOVES)].dot((_SUMS @ weights).reshape(_UNKNOWNS, -1))

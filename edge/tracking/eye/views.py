@@ -13,7 +13,7 @@ _MOST_SHRINKING_OF_OVERVIEW = 2.2  # a search needs no sub-pixel detail
 # A new frame is not in the processor's cache, and a copy fetches a large part far sooner than
 # scattered samples do. These are pixels from one sample to the next.
 _LEAST_FETCHED, _MOST_FETCHED = 1.2, 6.0
-_NO_MAP: Any = None  # the first map holds both coordinates
+NO_MAP: Any = None  # the first map holds both coordinates
 
 
 def overview(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def close_up(pixels: np.ndarray, x: float, y: float, step_px: float, side: int) 
 
 def sampled(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """At (rows, columns, 2) places. Edges repeat outwards."""
-    return cv2.remap(image, points, _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return cv2.remap(image, points, NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def _as_input(view: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ MOST_LOOKS = 2  # at one place
 HOPELESS = 0.5  # the logit of a hidden pupil above which the regressor is skipped
 STILL_PUPIL = 0.35  # iris widths: the lids are looked at again when it has moved further
 WIDER = 1.9  # a pupil, than a ring of glints inside it
-SHRUNKEN = 0.75  # of the last clear pupil's width; a wider find is no such ring
+SHRUNKEN = 0.75  # such a ring is narrower than this share of the last clear pupil
 SLIGHT_LOSS = 0.1  # of a followed pupil's chance, from one frame to the next
 FIRST_CHECKS, THOROUGH_EVERY = 2, 10  # these search only the other half of the frame
 OTHER_EYE_IRISES = 1.2  # the least distance between two eyes
@@ -77,6 +77,7 @@ class EyeFollower:
         if seen and seen.chance > REPORTED:
             self._searched = None
         self._last = seen if seen and seen.shows_an_eye(last is not None) else None
+        self._clear_px = self._clear_px if self._last else math.inf
         self._closed = self._last is not None and self._last.is_closed(self._closed)
         return self._sample(self._last, pixels.shape) if self._last else UNPLACED
 

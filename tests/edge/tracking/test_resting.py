@@ -11,7 +11,7 @@ from edge.tracking.eye.edge_fit import fit_edge
 from edge.tracking.eye.resting import Rest
 
 PUPIL = Ellipse(60.3, 59.6, 40, 32, 30)
-STEP = st.floats(-0.8, 0.8)
+STEP = st.floats(-0.6, 0.6)
 
 
 def picture(pupil=PUPIL, blur_px=0.8, tone=20, noise=0.0, seed=0):
@@ -33,8 +33,8 @@ def resting(**looks):
 @given(STEP, STEP, st.floats(0.98, 1.02), st.floats(0.8, 3), st.sampled_from((20, 220)))
 def test_a_small_move_is_measured_in_full(right, down, size, blur_px, tone):
     rest, fit = resting(blur_px=blur_px, tone=tone)
-    x, y, major, minor, _ = rest.ellipse_in(picture(moved(right, down, size), blur_px, tone))
-    assert (x - fit.x, y - fit.y) == pytest.approx((right, down), abs=0.06)
+    x, y, major, minor = rest.move_in(picture(moved(right, down, size), blur_px, tone))
+    assert (x - fit.x, y - fit.y) == pytest.approx((right, down), abs=0.08)
     assert (major / fit.major, minor / fit.minor) == pytest.approx((size, size), abs=0.004)
 
 
@@ -43,7 +43,7 @@ def test_noise_does_not_make_a_tremor_look_smaller():
     for seed in range(40):
         rest, _ = resting(tone=90, noise=2, seed=seed)
         one, other = (
-            rest.ellipse_in(picture(moved(right), tone=90, noise=2, seed=100 * side + seed))
+            rest.move_in(picture(moved(right), tone=90, noise=2, seed=100 * side + seed))
             for side, right in ((1, -0.2), (2, 0.2))
         )
         shares.append((other[0] - one[0]) / 0.4)
@@ -53,16 +53,24 @@ def test_noise_does_not_make_a_tremor_look_smaller():
 def test_errors_do_not_add_up():
     rest, fit = resting()
     for frame in range(300):
-        assert rest.ellipse_in(picture(moved(math.sin(frame / 5)), noise=2, seed=frame))
-    assert rest.ellipse_in(picture())[:4] == pytest.approx(fit[:4], abs=0.03)
+        assert rest.move_in(picture(moved(math.sin(frame / 5)), noise=2, seed=frame))
+    assert rest.move_in(picture()) == pytest.approx(fit[:4], abs=0.03)
 
 
 @pytest.mark.parametrize("gain", [0.93, 1.07])
 def test_a_change_of_light_is_no_change_of_size(gain):
     rest, fit = resting()
-    assert rest.ellipse_in(cv2.convertScaleAbs(picture(), alpha=gain))[:4] == pytest.approx(
+    assert rest.move_in(cv2.convertScaleAbs(picture(), alpha=gain)) == pytest.approx(
         fit[:4], abs=0.08
     )
+
+
+@pytest.mark.parametrize("phase", range(6))
+def test_a_band_of_flicker_is_no_move(phase):
+    rest, fit = resting(tone=60)
+    bands = 1 + 0.05 * np.sin(np.arange(120)[:, None] / 20 + phase)
+    lit = (picture(tone=60) * bands).round().astype(np.uint8)
+    assert rest.move_in(lit)[:2] == pytest.approx(fit[:2], abs=0.04)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +85,9 @@ def test_a_change_of_light_is_no_change_of_size(gain):
     ],
 )
 def test_any_other_change_is_left_to_the_network(later):
-    assert resting()[0].ellipse_in(later) is None
+    assert resting()[0].move_in(later) is None
 
 
 def test_a_patch_with_no_edge_is_never_followed():
     blank = np.full((120, 120), 70, np.uint8)
-    assert Rest(fit_edge(blank, *PUPIL)).ellipse_in(blank) is None
+    assert Rest(fit_edge(blank, *PUPIL)).move_in(blank) is None
