@@ -18,7 +18,7 @@ FACTORS = [
 CANDIDATES = 2
 
 
-class Finder:
+class SkinFinder:
     """It correlates through spectra, and those of the `picture` are worked out only once."""
 
     def __init__(self, picture: np.ndarray, centre: complex, radius: float) -> None:

@@ -21,10 +21,11 @@ from calibration.slip import Seen
 MIN_SCORE, SURE_SCORE = 0.45, 0.58
 MIN_LEAD = 0.06  # of a new place's score over the old one's
 SEARCH_LEAD = 0.15  # after a larger change, the nearest match may be of the lids alone
-FIRST_SEARCHES, SEARCH_EVERY = 2, 3  # checks, while the skin is not recognised
-PAUSE_S = 1.0  # after one so long, the headset may have been put on anew
+# Of failed checks in quick succession, the first two search, and then every third.
+FIRST_SEARCHES, SEARCH_EVERY, QUICK_S = 2, 3, 0.25
 MIN_SECTOR_LEAD, MIN_SECTOR_SHARE = 0.2, 0.05
-PLAIN_LEAD, SECTOR_NOISE = 0.2, 0.08  # of scores
+EXPRESSION_LEAD = 0.3  # a raised cheek that every side agrees with leads by up to a quarter
+STRAINED_LEAD, SECTOR_NOISE = 0.2, 0.08
 MAX_TURN_DEG, MAX_SCALE, MAX_SHIFT = 14.0, 1.22, 0.75  # the last in radii of the eyeball
 # Real skin creeps by this much with no slip. Less is left alone.
 MIN_SHIFT_DEG, MIN_STRAIN = 0.9, 0.025
@@ -61,7 +62,8 @@ class Follower:
         self._usual_light = memory.light
         self._remembered_px = self.skin.pupils_px
         self._sights: list[Sight] = []
-        self._misses, self._seen_s = 0, -math.inf  # in a row, until then
+        self._misses = 0  # in quick succession
+        self._seen_s = -math.inf
         self._rumour: Move | None = None  # a new place that only one sketch has shown
         self._shapes = memory.shapes
         self.looks: deque[Look] = deque(maxlen=KEPT_LOOKS)  # since the last jump
@@ -113,27 +115,27 @@ class Follower:
         self._sights.append(sight)
         self._conclude(time_s, sketch.light)
         # Skin that plainly prefers another place must not be remembered as lying in this one.
-        if not elsewhere and self.sights > 2 and best.score - held.score < PLAIN_LEAD:
+        if not elsewhere and self.sights > 2 and best.score - held.score < STRAINED_LEAD:
             self._learn(sketch)
         return True
 
     def seen(self, eye_map: EyeMap, alone: bool) -> Seen:
         """The eyeball's place is slow to find, and of no use for an eye that is `alone`."""
-        if alone or self._finder is None:
+        if alone or self._ball_finder is None:
             return Seen(eye_map, self.move)
-        located = self._finder.locate(list(self.looks), self.move) if self.looks else None
-        return Seen(eye_map, self.move, self._finder.ball, located)
+        located = self._ball_finder.locate(list(self.looks), self.move) if self.looks else None
+        return Seen(eye_map, self.move, self._ball_finder.ball, located)
 
     def degrees(self, length_px: complex) -> float:
         return math.degrees(abs(length_px) / self._radius_px)
 
     @cached_property
-    def _finder(self) -> BallFinder | None:
+    def _ball_finder(self) -> BallFinder | None:
         return BallFinder(self._shapes) if self._shapes else None
 
     def _best_match(self, sketch: Sketch, time_s: float, held: Match, rumour: Move | None) -> Match:
         """A search takes several times as long as all the rest, so a run of vain ones thins out."""
-        if abs(time_s - self._seen_s) > PAUSE_S:
+        if abs(time_s - self._seen_s) > QUICK_S:
             self._misses = 0
         best = self.skin.refine(sketch, rumour or self.measured)
         if rumour and best.score <= held.score:
@@ -154,7 +156,7 @@ class Follower:
         (before, held_shares), (after, best_shares) = map(self.skin.sectors, (held, best))
         counted = np.minimum(held_shares, best_shares) >= MIN_SECTOR_SHARE
         # A straight edge looks the same after a slip along it, so it need only look no worse.
-        least = -SECTOR_NOISE if lead >= PLAIN_LEAD else MIN_SECTOR_LEAD * lead
+        least = -SECTOR_NOISE if lead >= EXPRESSION_LEAD else MIN_SECTOR_LEAD * lead
         return bool(((after - before)[counted] >= least).all())
 
     def _within_reach(self, move: Move) -> bool:

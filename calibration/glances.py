@@ -1,23 +1,22 @@
 """What the skin around an eye should look like, for any direction of gaze."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from calibration.memory import IRIS_RADIUS, Memory, skin_mask
+from calibration.memory import Memory, beyond_iris, skin_mask
 from calibration.move import Move
 from calibration.sketch import blurred, cells, inside
 
 # Neighbouring cells say much the same, so only every other row and column is compared.
-POINTS = Move(2, 0)  # from those points to the cells
+POINTS_TO_CELLS = Move(2, 0)
 # In radii of the eyeball
 BLEND, FURTHEST_DRAG = 0.1, 0.3
 FAR_SKIN = 2.5  # beyond this, it may be housing
 LOOSE_DRAG = 0.5  # skin that moves by this share of the pupil's motion counts half
 _ZERO, _UNIT = 128, 40  # in the bytes that a glance is kept in
-_NO_MAP: Any = None  # the first map holds both coordinates
 
 
 class Expected(NamedTuple):
@@ -37,6 +36,7 @@ class Glances:
         self.radius, self.shape = radius, details[0].shape
         self.centre = sum(pupils) / len(pupils)  # where the pupil was, on average
         self.points = _at_points(cells(self.shape))
+        self._across, self._down = self.points[0].real.copy(), self.points[:, 0].imag.copy()
         self.pupils: list[complex] = []
         self._pictures: list[np.ndarray] = []  # the detail, its two slopes, and where it is known
         self._coarse: list[np.ndarray] = []
@@ -71,8 +71,7 @@ class Glances:
         # The further the eye looks from every glance, the less is known of the lids.
         unknown = squares[nearest] * (BLEND / FURTHEST_DRAG) ** 2
         weights = self._weights * planes[3] * planes[3] / (1 + unknown * self._nearness)
-        x, y, iris = (round(8 * it) for it in (pupil.real, pupil.imag, IRIS_RADIUS * self.radius))
-        cv2.circle(weights, (x, y), iris, (0,), cv2.FILLED, shift=4)  # in sixteenths of a point
+        weights *= beyond_iris(self._across, self._down, pupil, self.radius)
         return Expected(pupil, planes[0], weights, planes[1:3])
 
     def _dragged(self, glance: int, pupil: complex) -> np.ndarray:
@@ -80,7 +79,7 @@ class Glances:
         offset /= max(abs(offset) / (FURTHEST_DRAG * self.radius), 1)
         places = np.array([1, -offset.real, -offset.imag], np.float32).dot(self._dragging)
         picture, places = self._pictures[glance], places.reshape(*self.points.shape, 2)
-        return cv2.remap(picture, places, _NO_MAP, cv2.INTER_LINEAR, borderValue=(_ZERO,) * 4)
+        return cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderValue=(_ZERO,) * 4)  # type: ignore[call-overload]
 
     def _keep(self, pupil: complex, detail: np.ndarray, mask: np.ndarray) -> None:
         """Also measures how the skin flows to this glance from the nearest of the earlier ones."""

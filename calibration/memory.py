@@ -86,8 +86,12 @@ class Memory(Stored):
 
 
 def skin_mask(shape: tuple[int, ...], pupil: complex, radius: float) -> np.ndarray:
-    down, across = np.arange(shape[0]) - pupil.imag, np.arange(shape[1]) - pupil.real
-    return inside(shape) * (across * across > ((IRIS_RADIUS * radius) ** 2 - down * down)[:, None])
+    return inside(shape) * beyond_iris(np.arange(shape[1]), np.arange(shape[0]), pupil, radius)
+
+
+def beyond_iris(columns: np.ndarray, rows: np.ndarray, pupil: complex, radius: float) -> np.ndarray:
+    across, down = columns - pupil.real, rows - pupil.imag
+    return across * across > ((IRIS_RADIUS * radius) ** 2 - down * down)[:, None]
 
 
 def _glances(sketches: Sequence[Sketch], radius: float) -> list[tuple[complex, np.ndarray]]:

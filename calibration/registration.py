@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from calibration.finder import Finder
-from calibration.glances import POINTS, Expected, Glances
+from calibration.finder import SkinFinder
+from calibration.glances import POINTS_TO_CELLS, Expected, Glances
 from calibration.memory import Memory
 from calibration.move import Move
 from calibration.sketch import Sketch, blurred, inside, pulled
@@ -41,7 +41,7 @@ class Skin:
         self._arms = arms.real.copy(), arms.imag.copy()
         self._sectors = ((np.angle(arms) / math.tau + 0.5) * SECTORS).astype(int) % SECTORS
         self._expected: Expected | None = None
-        self._finder: Finder | None = None
+        self._finder: SkinFinder | None = None
 
     @property
     def centre_px(self) -> complex:
@@ -88,10 +88,12 @@ class Skin:
         """The best match anywhere within reach."""
         if self._finder is None:
             centre, detail, weights, _ = self.glances.expect(self.glances.centre)
-            radius = self.glances.radius / POINTS.scale
-            self._finder = Finder(blurred(detail, 0.5) * weights, POINTS.undone()(centre), radius)
+            radius = self.glances.radius / POINTS_TO_CELLS.scale
+            self._finder = SkinFinder(
+                blurred(detail, 0.5) * weights, POINTS_TO_CELLS.undone()(centre), radius
+            )
         smooth = blurred(sketch.detail * inside(sketch.shape), 1.0)
-        to_eye = POINTS.then(self.placement)
+        to_eye = POINTS_TO_CELLS.then(self.placement)
         found = self._finder.find(smooth, to_eye.then(sketch.placement.undone()))
         matches = [self.refine(sketch, to_eye.undone().then(it).then(to_eye)) for it in found]
         return max(matches, key=lambda match: match.score)
@@ -136,7 +138,7 @@ class Skin:
         return self.placement.then(move).then(sketch.placement.undone())
 
     def _pulled(self, image: np.ndarray, onto: Move) -> np.ndarray:
-        return pulled(image, POINTS.then(onto), self.glances.points.shape)
+        return pulled(image, POINTS_TO_CELLS.then(onto), self.glances.points.shape)
 
     def _expect(self, pupil: complex) -> Expected:
         """A check asks many times for nearly the same place, so the last answer is kept."""

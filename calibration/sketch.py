@@ -14,7 +14,6 @@ from calibration.move import Move
 SIDE = 96  # cells along each side of a square image
 BORDER = 3  # cells that the image's edge has spoilt
 DARK_LEVEL = 20  # keeps the noise of a black corner from counting as detail
-MOST_SHRINKING = 2.5  # in one step, which would skip pixels beyond this
 FAINT = 0.005  # a contrast that is more likely noise than skin
 
 
@@ -38,7 +37,7 @@ class Sketch:
         """`pixels` may be a part of the eye image, whose top-left pixel is then `corner_px`."""
         step = math.sqrt(pixels.shape[0] * pixels.shape[1]) / SIDE
         small, left = pixels, step
-        while left >= MOST_SHRINKING:  # far quicker than one exact reduction
+        while left >= 2:  # far quicker than one exact reduction, and it skips no pixel either
             small, left = cv2.resize(small, None, None, 0.5, 0.5, cv2.INTER_AREA), left / 2
         small = cv2.resize(small, None, None, 1 / left, 1 / left)
         grey = small.astype(np.float32) if small.ndim == 2 else small.mean(2, np.float32)

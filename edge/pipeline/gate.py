@@ -23,7 +23,7 @@ HALF_SHUT = 0.6  # of the usual gap; a pupil that such lids cut is often several
 NOWHERE = complex(math.nan)
 
 
-class Look(NamedTuple):
+class Verdict(NamedTuple):
     passed: bool
     time_ns: int
     pupil_px: complex
@@ -40,7 +40,7 @@ class Gate:
         self._frames: dict[Eye, Frame] = {}
         self._guards: dict[Eye, Guard] = {}
         self._pupils_px: dict[Eye, complex] = {}
-        self._looks: dict[Eye, Look] = {}
+        self._verdicts: dict[Eye, Verdict] = {}
         self._news_waits = False
 
     def show(self, camera: Eye, frame: Frame) -> None:
@@ -96,7 +96,7 @@ class Gate:
         return math.hypot(self._own_error_deg, fit_deg, alone_deg, unsure_deg)
 
     def _passing(self) -> list[Eye]:
-        return [eye for eye, look in self._looks.items() if look.passed]
+        return [eye for eye, verdict in self._verdicts.items() if verdict.passed]
 
     def _adopt(self) -> None:
         in_force, wearing = self._keeper.in_force, self._keeper.wearing
@@ -104,7 +104,7 @@ class Gate:
             self._own_error_deg = wearing.calibration.own_error_deg
         for eye, seat in wearing.seats.items():
             if seat is not self._wearing.seats.get(eye):
-                self._looks.pop(eye, None)
+                self._verdicts.pop(eye, None)
                 self._guards.pop(eye, None)
                 if seat.glimpses and eye in self._views:
                     self._guards[eye] = Guard(seat.glimpses)
@@ -117,13 +117,13 @@ class Gate:
         if guard is None or frame is None:
             return seat.state == "assumed"
         pupil_px = self._pupils_px[eye]
-        if (look := self._looks.get(eye)) and (look.passed or seat.state == "misfit"):
-            if abs(pupil_px - look.pupil_px) < STARE_SHARE * guard.glimpses.frame_size[0]:
+        if (last := self._verdicts.get(eye)) and (last.passed or seat.state == "misfit"):
+            if abs(pupil_px - last.pupil_px) < STARE_SHARE * guard.glimpses.frame_size[0]:
                 rely_ns += STARE_NS
-            if abs(frame.capture_ns - look.time_ns) < rely_ns:
-                return look.passed
+            if abs(frame.capture_ns - last.time_ns) < rely_ns:
+                return last.passed
         passed = guard.passes(self._views[eye].part_of(frame.pixels)[0])
-        self._looks[eye] = Look(passed, frame.capture_ns, pupil_px)
+        self._verdicts[eye] = Verdict(passed, frame.capture_ns, pupil_px)
         return passed
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from calibration.ball_learner import Rests
 from calibration.eyeball import EyeMap
 from calibration.following import Follower
-from calibration.glances import POINTS
+from calibration.glances import POINTS_TO_CELLS
 from calibration.mapper import is_sure
 from calibration.memory import Memory
 from calibration.move import Move
@@ -19,7 +19,7 @@ from edge.calibrating.seat import UNKNOWN_FIT_DEG, Seat
 from edge.pipeline.guard import Guard, glimpses_of, thumbnail
 from firmware_bridge.sample import EyeSample, EyeState
 
-STARE_S, ROUTINE_S, HURRIED_S = 1.2, 0.35, 0.06  # between checks
+ROUTINE_S, HURRIED_S = 0.35, 0.06  # between checks
 AFTER_BLINK_S = 0.15  # the skin is still on its way back
 SETTLED_SIGHTS = 8
 MISFIT_AFTER_S, MISFIT_MISSES = 0.6, 6
@@ -48,7 +48,6 @@ class EyeWatch:
         self._glimpses: list[Glimpse] = []
         self._misses_s: list[float] = []
         self._rests, self._pupil_px = Rests(), complex(math.nan)
-        self._checked_px = self._pupil_px
         self._ball_judged, self._ball_apart = not self._assumed_deg, False
 
     def note(self, eye: EyeSample, time_ns: int) -> None:
@@ -71,17 +70,13 @@ class EyeWatch:
             return False
         if follower is None:
             return waited_s >= SKETCH_EVERY_S
-        if follower.has_rumour:
+        if waited_s >= ROUTINE_S or follower.has_rumour:
             return True
-        if self.seat.state != "misfit":
-            return waited_s >= ROUTINE_S or withheld or self._in_doubt(follower)
-        # Putting the headset right moves the pupil, so until then a check would fail again.
-        staring = abs(self._pupil_px - self._checked_px) < SAME_GAZE / 2 * self._radius_px
-        return waited_s >= (STARE_S if staring else ROUTINE_S)
+        return self.seat.state != "misfit" and (withheld or self._in_doubt(follower))
 
     def see(self, sketch: Sketch, pixels: np.ndarray, corner_px: complex, time_s: float) -> bool:
         """Whether the skin was recognised. The sketched `pixels` begin at `corner_px`."""
-        self.checked_s, self._checked_px = time_s, sketch.pupil_px
+        self.checked_s = time_s
         if self._ball_apart:
             return False
         if (follower := self.follower) is None:
@@ -105,7 +100,9 @@ class EyeWatch:
             [it.thumbnail for it in self._glimpses],
             (pixels.shape[1], pixels.shape[0]),
             follower.skin.glances.steadiness,
-            POINTS.then(follower.skin.placement).then(follower.move).then(Move(1, -corner_px)),
+            POINTS_TO_CELLS.then(follower.skin.placement)
+            .then(follower.move)
+            .then(Move(1, -corner_px)),
         )
         error_deg = max(follower.error_deg, self._assumed_deg)
         self.seat = Seat("checked", error_deg, glimpses, skin_move=follower.move.numbers)

@@ -68,6 +68,20 @@ def test_a_squint_is_no_slip(sitting):
     assert not (errors_deg(sitting, samples, FIRST) > 3).any()
 
 
+@pytest.mark.parametrize("lift_px", [6, 8])
+def test_a_raised_cheek_is_no_slip(sitting, lift_px):
+    at, (rows, columns) = 1771, np.indices((192, 192), np.float32)
+    player = Player(sitting.calibration, rate_hz=30)
+    y = player.play(sitting.frames[at - 160 : at : 2])[-1].right.y
+    lifted = rows + np.interp(rows, (y + 16, y + 40), (0, lift_px)).astype(np.float32)
+    samples = player.play(
+        cv2.remap(it, columns, lifted, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        for it in sitting.frames[at : at + 100 : 2]
+    )
+    errors = Sitting([], sitting.targets_px[at::2], sitting.calibration).errors_deg(samples)
+    assert np.isfinite(errors).mean() > 0.8 and not (errors > 3).any()
+
+
 def test_track_says_why_another_persons_eye_has_no_gaze(gazed, sitting, real_data, tmp_path):
     other = frames_of(real_data / "pupil-core" / "reading" / "eye0.mp4")[:90]
     (folder := tmp_path / "eyes").mkdir()
