@@ -13,14 +13,22 @@ from edge.core.view import View
 from edge.pipeline.guard import Guard
 from firmware_bridge.sample import EyeSample, EyeState, NoGaze
 
-# A frame is looked at once its sample is sent, unless the last look is too old to rely on.
-LOOK_EVERY_NS, RELY_NS = 9_000_000, 25_000_000
-# A slip moves the pupil too, so a look holds for longer while the pupil stays where it was.
-STARE_NS, STARE_SHARE = 250_000_000, 0.004  # the latter of the frame's width
+STARE_NS = 250_000_000
 UNSURE_PUPIL_DEG = 3.0  # at no confidence
 LOST_EYE_DEG = 0.7
 HALF_SHUT = 0.6  # of the usual gap; a pupil that such lids cut is often several degrees off
 NOWHERE = complex(math.nan)
+
+
+class Reliance(NamedTuple):
+    """For how long a look holds. A slip moves the pupil too, so a stare adds STARE_NS."""
+
+    time_ns: int
+    stare: float  # how far a staring pupil may stray, as a share of the frame's width
+
+
+# A frame is looked at once its sample is sent, unless the last look is too old to rely on.
+BETWEEN_FRAMES, FOR_A_SAMPLE = Reliance(9_000_000, 0.002), Reliance(25_000_000, 0.005)
 
 
 class Verdict(NamedTuple):
@@ -62,7 +70,7 @@ class Gate:
         for eye, found in eyes.items():
             clear = _is_clear(found)
             self._pupils_px[eye] = complex(found.x or 0, found.y or 0) if clear else NOWHERE
-            if clear and self._fits(eye):
+            if clear and self._fits(eye, FOR_A_SAMPLE):
                 admitted[eye] = found
         return self._wearing.calibration, admitted
 
@@ -72,7 +80,7 @@ class Gate:
         if self._keeper.wearing is not self._wearing:
             self._adopt()
         for eye in passing:
-            self._fits(eye, LOOK_EVERY_NS)
+            self._fits(eye, BETWEEN_FRAMES)
 
     def why_not(self, eyes: Mapping[Eye, EyeSample], admitted: Collection[Eye]) -> NoGaze:
         """Why eyes that are not both closed gave no gaze."""
@@ -110,7 +118,7 @@ class Gate:
                     self._guards[eye] = Guard(seat.glimpses)
         self._in_force, self._wearing, self._news_waits = in_force, wearing, False
 
-    def _fits(self, eye: Eye, rely_ns: int = RELY_NS) -> bool:
+    def _fits(self, eye: Eye, reliance: Reliance) -> bool:
         if (seat := self._wearing.seats.get(eye)) is None:
             return False
         guard, frame = self._guards.get(eye), self._frames.get(eye)
@@ -118,9 +126,8 @@ class Gate:
             return seat.state == "assumed"
         pupil_px = self._pupils_px[eye]
         if (last := self._verdicts.get(eye)) and (last.passed or seat.state == "misfit"):
-            if abs(pupil_px - last.pupil_px) < STARE_SHARE * guard.glimpses.frame_size[0]:
-                rely_ns += STARE_NS
-            if abs(frame.capture_ns - last.time_ns) < rely_ns:
+            staring = abs(pupil_px - last.pupil_px) < reliance.stare * guard.glimpses.frame_size[0]
+            if abs(frame.capture_ns - last.time_ns) < reliance.time_ns + staring * STARE_NS:
                 return last.passed
         passed = guard.passes(self._views[eye].part_of(frame.pixels)[0])
         self._verdicts[eye] = Verdict(passed, frame.capture_ns, pupil_px)
