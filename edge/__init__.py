@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from edge.tracking.eye.tracker import EyeTracker
 
 __all__ = ["EyeTracker"]
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 
 def __getattr__(name: str) -> object:
