@@ -17,7 +17,6 @@ STARE_NS = 250_000_000
 UNSURE_PUPIL_DEG = 3.0  # at no confidence
 LOST_EYE_DEG = 0.7
 HALF_SHUT = 0.6  # of the usual gap; a pupil that such lids cut is often several degrees off
-NOWHERE = complex(math.nan)
 
 
 class Reliance(NamedTuple):
@@ -34,7 +33,7 @@ BETWEEN_FRAMES, FOR_A_SAMPLE = Reliance(9_000_000, 0.002), Reliance(25_000_000, 
 class Verdict(NamedTuple):
     passed: bool
     time_ns: int
-    pupil_px: complex
+    pupil_px: complex | None
 
 
 class Gate:
@@ -47,7 +46,7 @@ class Gate:
         self._own_error_deg = UNSCORED_DEG
         self._frames: dict[Eye, Frame] = {}
         self._guards: dict[Eye, Guard] = {}
-        self._pupils_px: dict[Eye, complex] = {}
+        self._pupils_px: dict[Eye, complex | None] = {}  # None unless it is clear
         self._verdicts: dict[Eye, Verdict] = {}
         self._news_waits = False
 
@@ -69,7 +68,7 @@ class Gate:
         admitted = {}
         for eye, found in eyes.items():
             clear = _is_clear(found)
-            self._pupils_px[eye] = complex(found.x or 0, found.y or 0) if clear else NOWHERE
+            self._pupils_px[eye] = complex(found.x or 0, found.y or 0) if clear else None
             if clear and self._fits(eye, FOR_A_SAMPLE):
                 admitted[eye] = found
         return self._wearing.calibration, admitted
@@ -126,12 +125,17 @@ class Gate:
             return seat.state == "assumed"
         pupil_px = self._pupils_px[eye]
         if (last := self._verdicts.get(eye)) and (last.passed or seat.state == "misfit"):
-            staring = abs(pupil_px - last.pupil_px) < reliance.stare * guard.glimpses.frame_size[0]
+            reach_px = reliance.stare * guard.glimpses.frame_size[0]
+            staring = _are_near(pupil_px, last.pupil_px, reach_px)
             if abs(frame.capture_ns - last.time_ns) < reliance.time_ns + staring * STARE_NS:
                 return last.passed
         passed = guard.passes(self._views[eye].part_of(frame.pixels)[0])
         self._verdicts[eye] = Verdict(passed, frame.capture_ns, pupil_px)
         return passed
+
+
+def _are_near(one: complex | None, other: complex | None, reach_px: float) -> bool:
+    return one is not None and other is not None and abs(one - other) < reach_px
 
 
 def _is_clear(eye: EyeSample) -> bool:

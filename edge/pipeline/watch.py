@@ -47,7 +47,8 @@ class EyeWatch:
         self._first: list[Sketch] = []
         self._glimpses: list[Glimpse] = []
         self._misses_s: list[float] = []
-        self._rests, self._pupil_px = Rests(), complex(math.nan)
+        # Not NaN, whose `abs` raises OverflowError if an earlier call of any kind has underflowed.
+        self._rests, self._pupil_px = Rests(), complex(math.inf)
         self._ball_judged, self._ball_apart = not self._assumed_deg, False
 
     def note(self, eye: EyeSample, time_ns: int) -> None:

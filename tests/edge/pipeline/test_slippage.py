@@ -1,5 +1,7 @@
 """Gaze is right or absent, however the virtual headset is put on."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from edge.pipeline.guard import Guard
 from edge.pipeline.slippage import Slippage
 from edge.simulator import behaviour
 from edge.simulator.rehearsal import Rehearsal
-from firmware_bridge.sample import EYES, NoGaze
+from firmware_bridge.sample import EYES, EyeSample, EyeState, NoGaze
 from tests.edge.pipeline.wearing import RATE_HZ, forgetful, headset, remembered
 
 BOTH = dict.fromkeys(EYES, View())
@@ -72,6 +74,17 @@ def test_a_stare_is_seldom_looked_at_and_a_knock_ends_it_at_once(stare_frames, m
     looks.clear()
     assert valid_share(player.play([pixels] * stare_frames)) == 1 and len(looks) < 10
     assert valid_share(player.play(knocked([pixels] * 3, 8))) == 0
+
+
+def test_a_blink_after_an_underflow_elsewhere_does_not_end_the_run():
+    player = Player(remembered(), rate_hz=200)
+    player.play([headset().pixels("right", 0)] * 50)
+    gate = player._pipeline.gate
+    for eye in EyeSample(EyeState.CLOSED), EyeSample(EyeState.OPEN, 96, 96, confidence=1):
+        gate.admit({"right": eye})
+        assert math.exp(-1000) == 0  # leaves C's errno set, which abs(complex("nan")) then reports
+        gate.catch_up()
+    assert gate.admit({"right": eye})[1] == {"right": eye}
 
 
 def test_squints_brows_and_light_are_no_slip():
