@@ -55,15 +55,16 @@ class Skin:
     def learn(self, sketch: Sketch, move: Move) -> None:
         """Adds a glance, which was seen while the skin had moved so."""
         onto, shape = self._onto(sketch, move), self.glances.shape
-        detail, seen = (pulled(it, onto, shape) for it in (sketch.detail, inside(sketch.shape)))
-        self.glances.add(onto.undone()(sketch.pupil), detail, seen)
+        seen = pulled(inside(sketch.detail.shape), onto, shape)
+        self.glances.add(onto.undone()(sketch.pupil), pulled(sketch.detail, onto, shape), seen)
         self._expected = self._finder = None
 
     def compare(self, sketch: Sketch, move: Move) -> Match:
         """How well the skin matches if it has moved just so."""
         onto = self._onto(sketch, move)
         _, then, weights, _ = self._expect(onto.undone()(sketch.pupil))
-        now, seen = self._pulled(sketch.detail, onto), self._pulled(inside(sketch.shape), onto)
+        now = self._pulled(sketch.detail, onto)
+        seen = self._pulled(inside(sketch.detail.shape), onto)
         seen_now, whole = weights * seen * now, weights * then * then
         products = np.array([seen_now * then, seen_now * now, seen * whole]).reshape(3, -1)
         both, ours, theirs = products.sum(axis=1).tolist()
@@ -92,7 +93,7 @@ class Skin:
             self._finder = SkinFinder(
                 blurred(detail, 0.5) * weights, POINTS_TO_CELLS.undone()(centre), radius
             )
-        smooth = blurred(sketch.detail * inside(sketch.shape), 1.0)
+        smooth = blurred(sketch.detail * inside(sketch.detail.shape), 1.0)
         to_eye = POINTS_TO_CELLS.then(self.placement)
         found = self._finder.find(smooth, to_eye.then(sketch.placement.undone()))
         matches = [self.refine(sketch, to_eye.undone().then(it).then(to_eye)) for it in found]

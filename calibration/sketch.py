@@ -48,10 +48,6 @@ class Sketch:
         return cls(detail, placement, pupil_px, outline, cv2.mean(grey)[0])
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.detail.shape
-
-    @property
     def looks(self) -> list[Look]:
         """The pupil's shape, if it is known."""
         if self.outline is None:
